@@ -1,0 +1,181 @@
+#include "core/allocator.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/cuda/runtime.h"
+#include "core/fail.h"
+#include "core/sanitizer.h"
+
+namespace reel {
+namespace detail {
+namespace {
+
+constexpr int64_t kSmallestBlock = 64;
+constexpr int64_t kHugePage = int64_t{2} << 20;
+constexpr int64_t kAlwaysCached = int64_t{256} << 20;
+
+// Four sizes to each power of two, so that a block wastes under a quarter of what was asked for.
+struct SizeClass {
+  int index;
+  int64_t bytes;
+
+  explicit SizeClass(int64_t wanted) {
+    const auto last = static_cast<uint64_t>(std::max(wanted, kSmallestBlock) - 1);
+    const int shift = static_cast<int>(std::bit_width(last)) - 3;
+    index = 4 * shift + static_cast<int>((last >> shift) & 3);
+    bytes = static_cast<int64_t>(((last >> shift) + 1) << shift);
+  }
+};
+
+// Without the cache every tensor has its own exact allocation, which memory checkers need.
+bool caching_enabled() {
+  static const bool enabled = [] {
+    const char* setting = std::getenv("REEL_MEMORY_CACHE");
+    return setting == nullptr || std::string_view(setting) != "0";
+  }();
+  return enabled;
+}
+
+void* allocate_on_host(int64_t bytes) {
+  // The system would promise more than it has, and end the process when the pages are touched.
+  static const int64_t physical_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  if (bytes > physical_bytes) return nullptr;
+  const bool is_huge = bytes >= 2 * kHugePage;
+  void* data = nullptr;
+  if (posix_memalign(&data, is_huge ? kHugePage : kSmallestBlock, bytes) != 0) return nullptr;
+#ifdef MADV_HUGEPAGE
+  if (is_huge) madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+  return data;
+}
+
+class Pool {
+ public:
+  void* take(int64_t wanted, Device device) {
+    const SizeClass size = size_for(wanted);
+    const std::scoped_lock lock(mutex_);
+    void* data = nullptr;
+    if (auto& blocks = free_[size.index]; !blocks.empty()) {
+      data = blocks.back();
+      blocks.pop_back();
+      stats_.cached_bytes -= size.bytes;
+    } else {
+      // Sizes that keep changing must not grow the cache without bound.
+      if (stats_.cached_bytes > std::max(kAlwaysCached, peak_live_bytes_)) release_cached(device);
+      data = take_from_system(size.bytes, device);
+      if (data == nullptr) {
+        release_cached(device);
+        data = take_from_system(size.bytes, device);
+      }
+      if (data == nullptr) {
+        fail("out of memory", "cannot allocate ", wanted, " bytes on ", device, ", where ",
+             stats_.live_bytes, " are in use");
+      }
+      ++stats_.system_allocations;
+    }
+    ++stats_.allocations;
+    stats_.live_bytes += size.bytes;
+    peak_live_bytes_ = std::max(peak_live_bytes_, stats_.live_bytes);
+    if (!device.is_cuda()) {
+      forbid_access(data, size.bytes);
+      allow_access(data, wanted);
+    }
+    return data;
+  }
+
+  void give_back(void* data, int64_t wanted, Device device) {
+    const SizeClass size = size_for(wanted);
+    const std::scoped_lock lock(mutex_);
+    stats_.live_bytes -= size.bytes;
+    if (!caching_enabled()) return give_to_system(data, device);
+    if (!device.is_cuda()) forbid_access(data, size.bytes);
+    free_[size.index].push_back(data);
+    stats_.cached_bytes += size.bytes;
+  }
+
+  void empty(Device device) {
+    const std::scoped_lock lock(mutex_);
+    release_cached(device);
+  }
+
+  MemoryStats stats() {
+    const std::scoped_lock lock(mutex_);
+    return stats_;
+  }
+
+ private:
+  static SizeClass size_for(int64_t wanted) {
+    SizeClass size(wanted);
+    if (!caching_enabled()) size.bytes = wanted;
+    return size;
+  }
+
+  static void* take_from_system(int64_t bytes, Device device) {
+    return device.is_cuda() ? cuda::allocate(device.index(), bytes) : allocate_on_host(bytes);
+  }
+
+  static void give_to_system(void* data, Device device) {
+    if (device.is_cuda()) return cuda::release(data);
+    std::free(data);
+  }
+
+  void release_cached(Device device) {
+    for (auto& blocks : free_) {
+      for (void* data : blocks) give_to_system(data, device);
+      blocks.clear();
+    }
+    stats_.cached_bytes = 0;
+  }
+
+  std::mutex mutex_;
+  std::array<std::vector<void*>, 256> free_;
+  MemoryStats stats_{};
+  int64_t peak_live_bytes_ = 0;
+};
+
+// Never destroyed: tensors with static lifetime give their blocks back after main returns.
+Pool& pool_of(Device device) {
+  if (!device.is_cuda()) {
+    static auto* const host = new Pool();
+    return *host;
+  }
+  static auto* const gpus = new std::array<Pool, cuda::kMaxDevices>();
+  return (*gpus)[device.index()];
+}
+
+}  // namespace
+
+Block::Block(int64_t bytes, Device device) : bytes_(bytes), device_(device) {
+  if (bytes > 0) data_ = static_cast<char*>(pool_of(device).take(bytes, device));
+}
+
+Block::Block(Block&& other) noexcept
+    : data_(std::exchange(other.data_, nullptr)), bytes_(other.bytes_), device_(other.device_) {}
+
+Block& Block::operator=(Block&& other) noexcept {
+  std::swap(data_, other.data_);
+  std::swap(bytes_, other.bytes_);
+  std::swap(device_, other.device_);
+  return *this;
+}
+
+Block::~Block() {
+  if (data_ != nullptr) pool_of(device_).give_back(data_, bytes_, device_);
+}
+
+}  // namespace detail
+
+MemoryStats memory_stats(Device device) { return detail::pool_of(device).stats(); }
+
+void empty_cache(Device device) { detail::pool_of(device).empty(device); }
+
+}  // namespace reel

@@ -1,0 +1,61 @@
+// A recorded step, as plain data.
+#pragma once
+
+#include <reel/core/tensor.h>
+
+#include <memory>
+#include <vector>
+
+#include "core/kernel.h"
+
+namespace reel::detail {
+
+struct Storage;
+
+enum class Access { Read, Write, Update, Scratch };
+
+/// Runs a kernel: on the CPU if the stream is null.
+using KernelEntry = void (*)(const void* parameters, OperandList operands, Stream stream);
+
+inline constexpr int kNoBuffer = -1;
+
+/// An operand, as a view into one of the program's buffers.
+struct Use {
+  int buffer = kNoBuffer;
+  Access access = Access::Read;
+  DType dtype = DType::Bool;
+  int64_t byte_offset = 0;
+  Shape shape = {}, strides = {};
+
+  bool writes() const { return access == Access::Write || access == Access::Update; }
+  bool operator==(const Use&) const = default;
+};
+
+struct Command {
+  const char* name;
+  KernelEntry entry;
+  std::vector<uint64_t> parameters;
+  std::vector<Use> uses;
+};
+
+struct Buffer {
+  enum class Role {
+    Temporary,  ///< made and dropped within the step
+    Captured,   ///< existed before the step
+    Argument,   ///< a different tensor at each call
+    Result,     ///< handed to the caller
+  };
+  Role role;
+  int64_t bytes;
+  std::shared_ptr<Storage> captured = nullptr;
+};
+
+struct Program {
+  Device device = Device::cpu();
+  std::vector<Buffer> buffers;
+  std::vector<Command> commands;
+  /// One entry for each tensor in or out. Each covers its buffer contiguously, or has none.
+  std::vector<Use> arguments, results;
+};
+
+}  // namespace reel::detail

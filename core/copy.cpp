@@ -1,0 +1,66 @@
+#include "core/copy.h"
+
+#include "core/copy_kernel.h"
+#include "core/cuda/runtime.h"
+#include "core/dtypes.h"
+#include "core/geometry.h"
+#include "core/launch.h"
+#include "core/recorder.h"
+
+namespace reel::detail {
+
+void copy_into(const Tensor& destination, const Tensor& source) {
+  const Shape& shape = destination.shape();
+  const Shape strides = broadcast_strides(source.shape(), source.strides(), shape);
+  launch(Copy{{shape, {destination.strides(), strides}}, destination.dtype(), source.dtype()},
+         write(destination), read(source));
+}
+
+Tensor copy_of(const Tensor& source) { return copy_of(source, source.dtype()); }
+
+Tensor copy_of(const Tensor& source, DType dtype) {
+  Tensor result = allocate("copy", source.shape(), {dtype, source.device()});
+  copy_into(result, source);
+  return result;
+}
+
+Tensor packed(const Tensor& source) {
+  return source.defined() ? packed(source, source.dtype()) : source;
+}
+
+Tensor packed(const Tensor& source, DType dtype) {
+  if (!source.defined() || (source.is_contiguous() && source.dtype() == dtype)) return source;
+  return copy_of(source, dtype);
+}
+
+void fill(const char* op, const Tensor& destination, Scalar value) {
+  const DType dtype = destination.dtype();
+  launch(Fill{{destination.shape(), {destination.strides()}},
+              make_constant(op, value, dtype),
+              size_of(dtype)},
+         write(destination));
+}
+
+Tensor filled(const char* op, const Shape& shape, Scalar value, Options options) {
+  Tensor result = allocate(op, shape, options);
+  fill(op, result, value);
+  return result;
+}
+
+Tensor transfer(const Tensor& source, Device device) {
+  refuse_while_recording("to", "move a tensor between devices",
+                         "Move it before the call, and pass it as an argument");
+  const Device origin = source.device();
+  if (origin.is_cuda() && device.is_cuda())
+    return transfer(transfer(source, Device::cpu()), device);
+  const Tensor dense = packed(source);
+  const View& from = view_of(dense);
+  Tensor result = allocate("to", from.shape, {from.dtype, device});
+  const Storage& to = *view_of(result).storage;
+  cuda::transfer(origin.is_cuda() ? origin.index() : device.index(), to.data,
+                 from.storage->data + from.byte_offset, to.bytes,
+                 device.is_cuda() ? cuda::Direction::ToDevice : cuda::Direction::ToHost);
+  return result;
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,31 @@
+// Stands for runtime.cpp in a build without CUDA, where no CUDA Device can be made.
+#include "core/cuda/runtime.h"
+#include "core/fail.h"
+
+namespace reel::detail::cuda {
+namespace {
+
+[[noreturn]] void unreachable() { fail("cuda", why_unusable(0)); }
+
+}  // namespace
+
+int device_count() { return 0; }
+
+std::string why_unusable(int /*device*/) {
+  return "reel was built without CUDA (configure it with -DREEL_CUDA=ON)";
+}
+
+DeviceScope::DeviceScope(int /*device*/) { unreachable(); }
+DeviceScope::~DeviceScope() = default;
+Stream stream_of(int /*device*/) { unreachable(); }
+void synchronize(int /*device*/) { unreachable(); }
+void* allocate(int /*device*/, int64_t /*bytes*/) { unreachable(); }
+void release(void* /*data*/) noexcept {}
+void transfer(int /*device*/, void* /*destination*/, const void* /*source*/, int64_t /*bytes*/,
+              Direction /*direction*/) {
+  unreachable();
+}
+Graph capture(int /*device*/, const std::function<void(Stream)>& /*enqueue*/) { unreachable(); }
+void launch(int /*device*/, const Graph& /*graph*/) { unreachable(); }
+
+}  // namespace reel::detail::cuda

@@ -1,0 +1,151 @@
+#include "core/cuda/runtime.h"
+
+#include <array>
+#include <atomic>
+#include <mutex>
+
+#include "core/cuda/status.h"
+#include "core/fail.h"
+
+namespace reel::detail::cuda {
+namespace {
+
+// A failure that is dealt with must not surface in the caller's next cudaGetLastError.
+cudaError_t tolerate(cudaError_t status) {
+  if (status != cudaSuccess) cudaGetLastError();
+  return status;
+}
+
+std::string describe(cudaError_t status) {
+  return join(cudaGetErrorString(status), " (CUDA error ", static_cast<int>(status), ")");
+}
+
+// Non-blocking, so that the legacy stream neither waits for it nor breaks its captures.
+Stream create_stream() {
+  Stream stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+  return stream;
+}
+
+template <auto destroy>
+struct Destroy {
+  template <class T>
+  void operator()(T* handle) const {
+    tolerate(destroy(handle));
+  }
+};
+
+}  // namespace
+
+void check(cudaError_t status, const char* call) {
+  if (tolerate(status) != cudaSuccess) fail("cuda", call, " failed: ", describe(status));
+}
+
+int device_count() {
+  int count = 0;
+  return tolerate(cudaGetDeviceCount(&count)) == cudaSuccess ? std::min(count, kMaxDevices) : 0;
+}
+
+std::string why_unusable(int device) {
+  int count = 0;
+  if (const cudaError_t status = tolerate(cudaGetDeviceCount(&count)); status != cudaSuccess) {
+    int driver = 0;
+    tolerate(cudaDriverGetVersion(&driver));
+    return driver == 0 ? "no NVIDIA driver is installed" : describe(status);
+  }
+  if (device < 0 || device >= std::min(count, kMaxDevices)) {
+    return join("this machine has ", count, count == 1 ? " GPU" : " GPUs");
+  }
+  try {
+    const DeviceScope scope(device);
+    if (const cudaError_t status = tolerate(probe_kernel_image()); status != cudaSuccess) {
+      return describe(status) + "; see that CMAKE_CUDA_ARCHITECTURES covers this GPU";
+    }
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return {};
+}
+
+DeviceScope::DeviceScope(int device) {
+  int current = 0;
+  check(cudaGetDevice(&current), "cudaGetDevice");
+  if (current == device) return;
+  check(cudaSetDevice(device), "cudaSetDevice");
+  previous_ = current;
+}
+
+DeviceScope::~DeviceScope() {
+  if (previous_ >= 0) tolerate(cudaSetDevice(previous_));
+}
+
+// The streams are never destroyed: CUDA may be gone by the time static destructors run.
+Stream stream_of(int device) {
+  static std::array<std::atomic<Stream>, kMaxDevices> streams;
+  static std::mutex creation;
+  if (Stream stream = streams[device]) return stream;
+  const std::scoped_lock lock(creation);
+  const DeviceScope scope(device);
+  if (streams[device] == nullptr) streams[device] = create_stream();
+  return streams[device];
+}
+
+void synchronize(int device) {
+  check(cudaStreamSynchronize(stream_of(device)), "cudaStreamSynchronize");
+}
+
+void* allocate(int device, int64_t bytes) {
+  const DeviceScope scope(device);
+  void* data = nullptr;
+  const cudaError_t status = tolerate(cudaMalloc(&data, bytes));
+  if (status == cudaErrorMemoryAllocation) return nullptr;
+  check(status, "cudaMalloc");
+  return data;
+}
+
+// cudaFree finds the GPU from the address, and waits for work that is still queued.
+void release(void* data) noexcept { tolerate(cudaFree(data)); }
+
+void transfer(int device, void* destination, const void* source, int64_t bytes,
+              Direction direction) {
+  if (bytes == 0) return;
+  const DeviceScope scope(device);
+  const auto kind =
+      direction == Direction::ToDevice ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
+  Stream stream = stream_of(device);
+  check(cudaMemcpyAsync(destination, source, bytes, kind, stream), "cudaMemcpyAsync");
+  const cudaError_t status = cudaStreamSynchronize(stream);
+  // The host memory is about to be given up, so a copy that may still be pending gets another wait.
+  if (status != cudaSuccess) tolerate(cudaStreamSynchronize(stream));
+  check(status, "cudaStreamSynchronize");
+}
+
+Graph capture(int device, const std::function<void(Stream)>& enqueue) {
+  using Recorded = std::unique_ptr<CUgraph_st, Destroy<cudaGraphDestroy>>;
+  const DeviceScope scope(device);
+  const std::unique_ptr<CUstream_st, Destroy<cudaStreamDestroy>> stream(create_stream());
+  // Thread-local mode leaves other threads free to allocate meanwhile.
+  check(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeThreadLocal),
+        "cudaStreamBeginCapture");
+  cudaGraph_t graph = nullptr;
+  try {
+    enqueue(stream.get());
+  } catch (...) {
+    tolerate(cudaStreamEndCapture(stream.get(), &graph));
+    const Recorded discarded(graph);
+    throw;
+  }
+  check(cudaStreamEndCapture(stream.get(), &graph), "cudaStreamEndCapture");
+  const Recorded recorded(graph);
+  cudaGraphExec_t executable = nullptr;
+  check(cudaGraphInstantiate(&executable, graph, 0), "cudaGraphInstantiate");
+  return {executable, Destroy<cudaGraphExecDestroy>()};
+}
+
+void launch(int device, const Graph& graph) {
+  const DeviceScope scope(device);
+  check(cudaGraphLaunch(static_cast<cudaGraphExec_t>(graph.get()), stream_of(device)),
+        "cudaGraphLaunch");
+}
+
+}  // namespace reel::detail::cuda

@@ -1,0 +1,30 @@
+// Arithmetic on shapes, strides and axes. `op` names the caller in error messages.
+#pragma once
+
+#include <reel/core/shape.h>
+
+namespace reel::detail {
+
+/// The number of elements. Throws for a negative size or a count that no memory could hold.
+int64_t element_count(const char* op, const Shape& shape);
+
+Shape contiguous_strides(const Shape& shape);
+
+/// `axis` as a position in [0, shape.size()).
+int resolve_axis(const char* op, Axis axis, const Shape& shape);
+
+Shape broadcast_shapes(const char* op, const Shape& a, const Shape& b);
+
+bool broadcasts_to(const Shape& from, const Shape& to);
+
+/// The strides that show an array at the larger shape `to`.
+Shape broadcast_strides(const Shape& shape, const Shape& strides, const Shape& to);
+
+Shape without_axis(const Shape& shape, int axis);
+Shape with_axis(const Shape& shape, int axis, int64_t size);
+Shape resized(Shape shape, int axis, int64_t size);
+
+/// The product of the sizes of axes [begin, end).
+int64_t product(const Shape& shape, int begin, int end);
+
+}  // namespace reel::detail

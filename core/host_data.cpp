@@ -1,0 +1,67 @@
+#include <reel/core/host_data.h>
+
+#include "core/copy.h"
+#include "core/copy_kernel.h"
+#include "core/fail.h"
+#include "core/geometry.h"
+#include "core/launch.h"
+#include "core/recorder.h"
+
+namespace reel::detail {
+namespace {
+
+void check_strides(const Shape& shape, const Shape& strides) {
+  if (strides.size() != shape.size()) {
+    fail("from_blob", "shape ", shape, " needs ", shape.size(), " strides, got ", strides);
+  }
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const double reach = static_cast<double>(shape[axis]) * static_cast<double>(strides[axis]);
+    if (std::abs(reach) > 0x1p52) fail("from_blob", "strides ", strides, " overflow");
+  }
+}
+
+}  // namespace
+
+Tensor copy_from_host(const void* values, int64_t count, DType dtype, const Shape& shape,
+                      Options options) {
+  if (element_count("tensor", shape) != count) {
+    fail("tensor", count, " values do not fill shape ", shape);
+  }
+  if (count <= Literal::kMaxElements) {
+    Literal literal{count * size_of(options.dtype), {}};
+    alignas(Constant) unsigned char converted[sizeof(literal.bytes)];
+    Copy{{{count}, {Shape{1}, Shape{1}}}, options.dtype, dtype}.cpu({converted, values});
+    std::copy_n(converted, literal.size, literal.bytes);
+    Tensor result = allocate("tensor", shape, options);
+    launch(literal, write(result));
+    return result;
+  }
+  refuse_while_recording("tensor", "bring in more than 64 values from the host",
+                         "Make the tensor before the call, and capture it or pass it in");
+  const Tensor source = borrow(const_cast<void*>(values), shape, nullptr, {dtype}, nullptr);
+  if (!options.device.is_cuda()) return copy_of(source, options.dtype);
+  return transfer(packed(source, options.dtype), options.device);
+}
+
+Tensor borrow(void* data, const Shape& shape, const Shape* strides, Options options,
+              std::shared_ptr<void> owner) {
+  refuse_while_recording("from_blob", "wrap outside memory",
+                         "Make the tensor before the call, and capture it or pass it in");
+  const int64_t count = element_count("from_blob", shape);
+  if (strides != nullptr) check_strides(shape, *strides);
+  if (data == nullptr && count > 0) fail("from_blob", "data is null for shape ", shape);
+  const int64_t alignment = size_of(options.dtype) / (is_complex(options.dtype) ? 2 : 1);
+  if (reinterpret_cast<uintptr_t>(data) % alignment != 0) {
+    fail("from_blob", options.dtype, " data must be aligned to ", alignment, " bytes");
+  }
+  const Shape layout = strides != nullptr ? *strides : contiguous_strides(shape);
+  const Extent extent = extent_of(shape, layout, options.dtype, 0);
+  auto storage = std::make_shared<Storage>();
+  storage->data = static_cast<char*>(data) + extent.begin;
+  storage->bytes = extent.end - extent.begin;
+  storage->device = options.device;
+  storage->owner = std::move(owner);
+  return make_tensor(std::move(storage), -extent.begin, shape, layout, options.dtype);
+}
+
+}  // namespace reel::detail

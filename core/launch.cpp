@@ -1,0 +1,85 @@
+#include "core/launch.h"
+
+#include <optional>
+
+#include "core/cuda/runtime.h"
+#include "core/fail.h"
+#include "core/recorder.h"
+
+namespace reel::detail {
+namespace {
+
+bool has_tensor(const Operand& operand) {
+  return operand.tensor != nullptr && operand.tensor->defined();
+}
+
+Device common_device(const char* name, std::span<const Operand> operands) {
+  std::optional<Device> common;
+  for (const Operand& operand : operands) {
+    if (!has_tensor(operand)) continue;
+    const Device device = view_of(*operand.tensor).storage->device;
+    if (common && *common != device) {
+      fail(name, "its tensors are on different devices, ", *common, " and ", device,
+           "; move one with to()");
+    }
+    common = device;
+  }
+  return common.value_or(Device::cpu());
+}
+
+void run_now(const char* name, KernelEntry entry, const void* parameters,
+             std::span<const Operand> operands, Device device, void** addresses, int64_t* counts) {
+  constexpr int64_t kAlignment = 256;
+  int64_t scratch_bytes = 0;
+  for (const Operand& operand : operands)
+    scratch_bytes += round_up(operand.scratch_bytes, kAlignment);
+  const Block scratch_block(scratch_bytes, device);
+  char* next_scratch = scratch_block.data();
+
+  for (size_t i = 0; i < operands.size(); ++i) {
+    addresses[i] = nullptr;
+    counts[i] = 0;
+    if (has_tensor(operands[i])) {
+      const View& view = view_of(*operands[i].tensor);
+      if (view.storage->recording != 0) {
+        fail(name, "this tensor belongs to a step that another thread is recording");
+      }
+      addresses[i] = view.storage->data + view.byte_offset;
+      counts[i] = view.numel;
+    } else if (operands[i].scratch_bytes > 0) {
+      addresses[i] = next_scratch;
+      next_scratch += round_up(operands[i].scratch_bytes, kAlignment);
+    }
+  }
+
+  const OperandList list{addresses, counts, std::ssize(operands)};
+  if (!device.is_cuda()) return entry(parameters, list, nullptr);
+  const cuda::DeviceScope scope(device.index());
+  entry(parameters, list, cuda::stream_of(device.index()));
+}
+
+}  // namespace
+
+void launch_erased(const char* name, KernelEntry entry, std::span<const std::byte> parameters,
+                   std::span<const Operand> operands) {
+  constexpr size_t kOnStack = 16;
+  const Device device = common_device(name, operands);
+  if (Recorder* recorder = Recorder::current()) {
+    recorder->append(name, entry, parameters, operands, device);
+  } else if (operands.size() <= kOnStack) {
+    void* addresses[kOnStack];
+    int64_t counts[kOnStack];
+    run_now(name, entry, parameters.data(), operands, device, addresses, counts);
+  } else {
+    std::vector<void*> addresses(operands.size());
+    std::vector<int64_t> counts(operands.size());
+    run_now(name, entry, parameters.data(), operands, device, addresses.data(), counts.data());
+  }
+  for (const Operand& operand : operands) {
+    if (operand.access != Access::Read && has_tensor(operand)) {
+      view_of(*operand.tensor).storage->note_write();
+    }
+  }
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,66 @@
+#include "core/parallel.h"
+
+#include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+#include <reel/core/device.h>
+
+#include <algorithm>
+#include <atomic>
+#include <vector>
+
+#include "core/fail.h"
+
+namespace reel {
+namespace {
+
+std::atomic<int>& thread_limit() {
+  static std::atomic<int> limit = detail::max_workers();
+  return limit;
+}
+
+// One lazy arena for each thread count, so that changing the count disturbs no running loop.
+tbb::task_arena& arena_of(int threads) {
+  static auto* const arenas = [] {
+    auto* all = new std::vector<tbb::task_arena>();
+    all->reserve(detail::max_workers());
+    for (int count = 1; count <= detail::max_workers(); ++count) all->emplace_back(count);
+    return all;
+  }();
+  return (*arenas)[threads - 1];
+}
+
+}  // namespace
+
+void set_num_threads(int count) {
+  if (count < 1) detail::fail("set_num_threads", "count must be at least 1, got ", count);
+  thread_limit() = std::min(count, detail::max_workers());
+}
+
+int num_threads() { return thread_limit(); }
+
+namespace detail {
+
+int max_workers() {
+  static const int count = std::max(1, tbb::info::default_concurrency());
+  return count;
+}
+
+void run_in_parallel(int64_t count, int64_t grain, void (*call)(const void*, Range),
+                     const void* body) {
+  const int threads = num_threads();
+  if (threads == 1) return call(body, Range{0, count, 0});
+  arena_of(threads).execute([&] {
+    // A static split gives each core the same part of consecutive ops, which is then in its cache.
+    tbb::parallel_for(
+        tbb::blocked_range<int64_t>(0, count, grain),
+        [&](const tbb::blocked_range<int64_t>& part) {
+          call(body, Range{part.begin(), part.end(), tbb::this_task_arena::current_thread_index()});
+        },
+        tbb::static_partitioner());
+  });
+}
+
+}  // namespace detail
+}  // namespace reel

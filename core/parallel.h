@@ -1,0 +1,41 @@
+// The one way in which CPU kernels use threads.
+#pragma once
+
+#include <cstdint>
+
+namespace reel::detail {
+
+struct Range {
+  int64_t begin, end;
+  int worker;  ///< below max_workers(), and not shared by ranges that run at the same time
+};
+
+/// The most threads that can ever serve one loop. Fixed for the process, so scratch can be sized
+/// by it.
+int max_workers();
+
+/// About how many cheap elements pay for handing work to another thread.
+inline constexpr int64_t kGrainElements = int64_t{1} << 14;
+
+/// The grain for items that each cost as much as `elements` cheap elements.
+constexpr int64_t grain_for(int64_t elements) {
+  return elements >= kGrainElements ? 1 : kGrainElements / (elements > 0 ? elements : 1);
+}
+
+constexpr bool runs_serially(int64_t count, int64_t grain) { return count < 2 * grain; }
+
+void run_in_parallel(int64_t count, int64_t grain, void (*call)(const void*, Range),
+                     const void* body);
+
+/// Covers [0, count) with calls of body(Range). Where the ranges are cut depends on the number of
+/// threads, so results must not. Less than two grains of work run on this thread, as worker 0.
+template <class Body>
+void parallel_for(int64_t count, int64_t grain, const Body& body) {
+  if (count <= 0) return;
+  if (runs_serially(count, grain)) return body(Range{0, count, 0});
+  run_in_parallel(
+      count, grain,
+      [](const void* erased, Range range) { (*static_cast<const Body*>(erased))(range); }, &body);
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,158 @@
+#include "core/recorder.h"
+
+#include <ranges>
+
+#include "core/copy.h"
+#include "core/fail.h"
+
+namespace reel::detail {
+namespace {
+
+uint64_t next_recording_id() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+}  // namespace
+
+Recorder::Recorder() : id_(next_recording_id()) { active = this; }
+
+Recorder::~Recorder() {
+  active = nullptr;
+  for (const auto& made : made_views_) {
+    if (const auto view = made.lock()) view->escaped = true;
+  }
+}
+
+void Recorder::refuse(const std::string& message) {
+  if (!refusal_) refusal_ = message;
+  throw Error(message);
+}
+
+int Recorder::add_buffer(Buffer buffer) {
+  program_.buffers.push_back(std::move(buffer));
+  return static_cast<int>(program_.buffers.size()) - 1;
+}
+
+void Recorder::adopt(Storage& storage) {
+  storage.recording = id_;
+  storage.buffer = add_buffer({Buffer::Role::Temporary, storage.bytes});
+}
+
+void Recorder::adopt(const std::shared_ptr<View>& view) {
+  view->recording = id_;
+  made_views_.push_back(view);
+}
+
+void Recorder::note_use(const Tensor& tensor) {
+  const auto& view = Handle::of(tensor);
+  if (view->recording != id_) captured_views_.try_emplace(view.get(), view);
+}
+
+std::vector<std::weak_ptr<View>> Recorder::captured_views() const {
+  const auto views = std::views::values(captured_views_);
+  return {views.begin(), views.end()};
+}
+
+void Recorder::require_device(const char* name, Device device) {
+  if (has_device_ && device != program_.device) {
+    refuse(join(name, ": a graphed step must stay on one device, but this one uses ",
+                program_.device, " and ", device,
+                ". Make every tensor in it on the same device, for example with x.options()"));
+  }
+  program_.device = device;
+  has_device_ = true;
+}
+
+Use Recorder::use_of(const char* name, const Tensor& tensor, Access access) {
+  const View& view = view_of(tensor);
+  const Storage& storage = *view.storage;
+  note_use(tensor);
+  int buffer = storage.buffer;
+  if (storage.recording == 0) {
+    const auto [known, is_new] = captured_buffers_.try_emplace(&storage, kNoBuffer);
+    if (is_new) known->second = add_buffer({Buffer::Role::Captured, storage.bytes, view.storage});
+    buffer = known->second;
+  } else if (storage.recording != id_) {
+    refuse(join(name, ": this tensor belongs to a step that another thread is recording"));
+  }
+  return {buffer, access, view.dtype, view.byte_offset, view.shape, view.strides};
+}
+
+void Recorder::append(const char* name, KernelEntry entry, std::span<const std::byte> parameters,
+                      std::span<const Operand> operands, Device device) {
+  require_device(name, device);
+  Command command{name, entry, std::vector<uint64_t>(ceil_div(std::ssize(parameters), 8)), {}};
+  std::memcpy(command.parameters.data(), parameters.data(), parameters.size());
+  command.uses.reserve(operands.size());
+  for (const Operand& operand : operands) {
+    if (operand.tensor != nullptr && operand.tensor->defined()) {
+      command.uses.push_back(use_of(name, *operand.tensor, operand.access));
+    } else if (operand.scratch_bytes > 0) {
+      const int buffer = add_buffer({Buffer::Role::Temporary, operand.scratch_bytes});
+      command.uses.push_back({buffer, Access::Scratch});
+    } else {
+      command.uses.emplace_back();
+    }
+  }
+  program_.commands.push_back(std::move(command));
+}
+
+Tensor Recorder::add_argument(const Tensor& actual) {
+  require_device("graphed", actual.device());
+  Tensor stand_in = allocate("graphed", actual.shape(), actual.options());
+  program_.arguments.push_back(use_of("graphed", stand_in, Access::Read));
+  program_.buffers[program_.arguments.back().buffer].role = Buffer::Role::Argument;
+  return stand_in;
+}
+
+void Recorder::add_result(const Tensor& tensor) {
+  if (!tensor.defined()) {
+    program_.results.emplace_back();
+    return;
+  }
+  require_device("graphed", tensor.device());
+  const View& view = view_of(tensor);
+  const bool is_whole_temporary =
+      view.storage->recording == id_ && view.contiguous &&
+      view.numel * size_of(view.dtype) == view.storage->bytes &&
+      program_.buffers[view.storage->buffer].role == Buffer::Role::Temporary;
+  Use result = use_of("graphed", is_whole_temporary ? tensor : copy_of(tensor), Access::Read);
+  program_.buffers[result.buffer].role = Buffer::Role::Result;
+  program_.results.push_back(result);
+}
+
+std::string Recorder::describe_escape(const View& view) const {
+  std::string origin = "a view of a tensor from outside";
+  if (view.storage->recording == id_) {
+    origin = "an argument";
+    for (const Command& command : program_.commands) {
+      for (const Use& use : command.uses) {
+        if (use.buffer == view.storage->buffer && use.writes()) {
+          origin = join("the result of ", command.name);
+        }
+      }
+    }
+  }
+  return join("graphed: a tensor made inside the step (", origin, ", shape ", view.shape,
+              ") is still held after it, and a replay cannot rebind a C++ variable. Write "
+              "assign(w, value) in place of w = value, or return the tensor from the step");
+}
+
+Program Recorder::finish() {
+  if (refusal_) throw Error(*refusal_);
+  for (const auto& made : made_views_) {
+    if (const auto view = made.lock()) throw Error(describe_escape(*view));
+  }
+  return std::move(program_);
+}
+
+void refuse_while_recording(const char* op, const char* action, const char* remedy) {
+  if (Recorder* recorder = Recorder::current()) {
+    recorder->refuse(join(op, ": cannot ", action,
+                          " inside a graphed step, because a replay would not do it again. ",
+                          remedy));
+  }
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "core/launch.h"
+
+namespace reel::detail {
+
+/// While one lives, this thread's launches are appended to a Program instead of being run, and new
+/// tensors get no memory. Whatever was made in it and outlives it throws on use.
+class Recorder {
+ public:
+  Recorder();
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  static Recorder* current() { return active; }
+
+  /// Stands for a contiguous tensor like `actual` that each call supplies.
+  Tensor add_argument(const Tensor& actual);
+  /// Marks a tensor, or a copy of it, as handed to the caller.
+  void add_result(const Tensor& tensor);
+  /// Call once the step's own handles are gone. Throws if any is left, or if the step caught and
+  /// hid a refusal.
+  Program finish();
+  /// The handles from outside that the step used.
+  std::vector<std::weak_ptr<View>> captured_views() const;
+
+  [[noreturn]] void refuse(const std::string& message);
+
+  void adopt(Storage& storage);
+  void adopt(const std::shared_ptr<View>& view);
+  void note_use(const Tensor& tensor);
+  void append(const char* name, KernelEntry entry, std::span<const std::byte> parameters,
+              std::span<const Operand> operands, Device device);
+
+ private:
+  friend class OutsideRecording;
+
+  int add_buffer(Buffer buffer);
+  Use use_of(const char* name, const Tensor& tensor, Access access);
+  void require_device(const char* name, Device device);
+  std::string describe_escape(const View& view) const;
+
+  static inline thread_local Recorder* active = nullptr;
+
+  uint64_t id_;
+  Program program_;
+  bool has_device_ = false;
+  std::optional<std::string> refusal_;
+  std::vector<std::weak_ptr<View>> made_views_;
+  std::unordered_map<const View*, std::weak_ptr<View>> captured_views_;
+  std::unordered_map<const Storage*, int> captured_buffers_;
+};
+
+/// Lets the library set up lasting state of its own in the middle of a recording.
+class OutsideRecording {
+ public:
+  OutsideRecording() : paused_(Recorder::active) { Recorder::active = nullptr; }
+  OutsideRecording(const OutsideRecording&) = delete;
+  OutsideRecording& operator=(const OutsideRecording&) = delete;
+  ~OutsideRecording() { Recorder::active = paused_; }
+
+ private:
+  Recorder* paused_;
+};
+
+/// Throws "op: cannot <action> inside a graphed step... <remedy>" if one is being recorded.
+void refuse_while_recording(const char* op, const char* action, const char* remedy);
+
+}  // namespace reel::detail

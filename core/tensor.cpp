@@ -1,0 +1,56 @@
+#include <reel/core/host_data.h>
+#include <reel/core/tensor.h>
+
+#include "core/copy.h"
+#include "core/fail.h"
+#include "core/recorder.h"
+#include "core/view.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+void require_values(const char* op, const View& view) {
+  refuse_while_recording(op, "read a tensor's values",
+                         "Return the tensor and read it after the call, or decide with where()");
+  if (view.storage->recording != 0) {
+    fail(op, "this tensor belongs to a step that another thread is recording");
+  }
+}
+
+}  // namespace
+
+const Shape& Tensor::shape() const { return view_of(*this).shape; }
+const Shape& Tensor::strides() const { return view_of(*this).strides; }
+int64_t Tensor::numel() const { return view_of(*this).numel; }
+DType Tensor::dtype() const { return view_of(*this).dtype; }
+Device Tensor::device() const { return view_of(*this).storage->device; }
+Options Tensor::options() const { return {dtype(), device()}; }
+bool Tensor::is_contiguous() const { return view_of(*this).contiguous; }
+
+void* Tensor::address(DType expected) const {
+  const View& view = view_of(*this);
+  require_values("data", view);
+  if (view.dtype != expected) fail("data", "the tensor holds ", view.dtype, ", not ", expected);
+  return view.storage->data + view.byte_offset;
+}
+
+int64_t Tensor::readable_count() const {
+  require_values("to_vector", view_of(*this));
+  return numel();
+}
+
+void Tensor::read(const char* op, DType as, void* destination, int64_t count) const {
+  require_values(op, view_of(*this));
+  if (numel() != count) fail(op, "needs a tensor of one element, got shape ", shape());
+  if (is_complex(dtype()) && !is_complex(as)) {
+    fail(op, "reading ", dtype(), " as ", as,
+         " would drop the imaginary part; read it as std::complex, or take real() or abs()");
+  }
+  copy_into(borrow(destination, shape(), nullptr, {as}, nullptr),
+            device().is_cuda() ? transfer(*this, Device::cpu()) : *this);
+}
+
+}  // namespace reel
