@@ -1,0 +1,144 @@
+// The biquads of Robert Bristow-Johnson's Audio EQ Cookbook. The formulas are written once: run on
+// doubles they design a section, and run on dual numbers they give its derivatives.
+#pragma once
+
+#include <array>
+
+#include "core/kernel.h"
+#include "core/layout.h"
+
+namespace reel::detail {
+
+/// A value with its derivatives by frequency, Q and gain.
+struct Dual {
+  double value;
+  std::array<double, 3> slopes;
+
+  REEL_HD Dual(double constant = 0) : value(constant), slopes{} {}
+
+  /// f(a, b), given its value and partial derivatives.
+  REEL_HD static Dual of(double value, const Dual& a, double by_a, const Dual& b, double by_b) {
+    Dual result(value);
+    for (int k = 0; k < 3; ++k) result.slopes[k] = by_a * a.slopes[k] + by_b * b.slopes[k];
+    return result;
+  }
+  REEL_HD friend Dual operator+(const Dual& a, const Dual& b) {
+    return of(a.value + b.value, a, 1, b, 1);
+  }
+  REEL_HD friend Dual operator-(const Dual& a, const Dual& b) {
+    return of(a.value - b.value, a, 1, b, -1);
+  }
+  REEL_HD friend Dual operator*(const Dual& a, const Dual& b) {
+    return of(a.value * b.value, a, b.value, b, a.value);
+  }
+  REEL_HD friend Dual operator/(const Dual& a, const Dual& b) {
+    const double ratio = a.value / b.value;
+    return of(ratio, a, 1 / b.value, b, -ratio / b.value);
+  }
+};
+
+REEL_HD double value_of(double x) { return x; }
+REEL_HD double value_of(const Dual& x) { return x.value; }
+/// f(x), given its value and derivative.
+REEL_HD double through(double /*x*/, double value, double /*slope*/) { return value; }
+REEL_HD Dual through(const Dual& x, double value, double slope) {
+  return Dual::of(value, x, slope, x, 0);
+}
+
+/// In the order of the public Biquad.
+enum class SectionKind : uint8_t {
+  LowPass,
+  HighPass,
+  BandPass,
+  Notch,
+  AllPass,
+  Peak,
+  LowShelf,
+  HighShelf
+};
+
+/// b0 b1 b2 1 a1 a2, for an angular frequency in radians a sample.
+template <class T>
+REEL_HD std::array<T, 6> design_section(SectionKind kind, T omega, T q, T gain_db) {
+  constexpr double kPerDecibel = 2.302585092994046 / 80;
+  const double half_sin = std::sin(value_of(omega) / 2), half_cos = std::cos(value_of(omega) / 2);
+  const T s = through(omega, half_sin, half_cos / 2), c = through(omega, half_cos, -half_sin / 2);
+  const double root_value = std::exp(value_of(gain_db) * kPerDecibel);
+  const T root = through(gain_db, root_value, root_value * kPerDecibel), gain = root * root;
+
+  // Each is an analogue prototype (n2 p^2 + n1 p + n0) / (d2 p^2 + d1 p + d0), prewarped and put
+  // through the bilinear transform. Half angles keep low frequencies free of cancellation.
+  const T damping = T(1) / q, one = 1, zero = 0;
+  std::array<T, 3> n{one, zero, one}, d{one, damping, one};
+  switch (kind) {
+    case SectionKind::LowPass: n = {zero, zero, one}; break;
+    case SectionKind::HighPass: n = {one, zero, zero}; break;
+    case SectionKind::BandPass: n = {zero, damping, zero}; break;
+    case SectionKind::Notch: break;
+    case SectionKind::AllPass: n[1] = zero - damping; break;
+    case SectionKind::Peak:
+      n[1] = damping * gain;
+      d[1] = damping / gain;
+      break;
+    case SectionKind::LowShelf:
+      n = {gain, gain * root * damping, gain * gain};
+      d = {gain, root * damping, one};
+      break;
+    case SectionKind::HighShelf:
+      n = {gain * gain, gain * root * damping, gain};
+      d = {one, root * damping, gain};
+      break;
+  }
+  const T cc = c * c, sc = s * c, ss = s * s;
+  const T scale = one / (d[0] * cc + d[1] * sc + d[2] * ss);
+  return {(n[0] * cc + n[1] * sc + n[2] * ss) * scale, (n[2] * ss - n[0] * cc) * scale * 2,
+          (n[0] * cc - n[1] * sc + n[2] * ss) * scale, one,
+          (d[2] * ss - d[0] * cc) * scale * 2,         (d[0] * cc - d[1] * sc + d[2] * ss) * scale};
+}
+
+/// Designs sections, or with `section_gradients` finds the gradients of their three inputs.
+struct DesignBiquads {
+  static constexpr int kMaxKinds = 128;
+  struct Operands {
+    const void* inputs[3];  // frequency, Q, gain in dB; broadcast by the layout
+    double* sections;
+    const double* section_gradients;
+    void* input_gradients[3];  // of the full shape; each may be null
+  };
+  Layout<3> layout;
+  double radians_per_unit;
+  int64_t kind_count;  // the kinds repeat along the sections
+  SectionKind kinds[kMaxKinds];
+  DType dtypes[3];
+  int is_backward;
+
+  REEL_HD void run(const Operands& operands, int64_t index) const {
+    const auto at = layout.offsets(index);
+    double x[3];
+    for (int k = 0; k < 3; ++k) x[k] = load_as<double>(operands.inputs[k], dtypes[k], at[k]);
+    const SectionKind kind = kinds[index % kind_count];
+    if (is_backward == 0) {
+      const auto section = design_section(kind, x[0] * radians_per_unit, x[1], x[2]);
+      for (int i = 0; i < 6; ++i) operands.sections[6 * index + i] = section[i];
+      return;
+    }
+    Dual seeds[3] = {x[0], x[1], x[2]};
+    for (int k = 0; k < 3; ++k) seeds[k].slopes[k] = 1;
+    const auto section = design_section(kind, seeds[0] * radians_per_unit, seeds[1], seeds[2]);
+    for (int k = 0; k < 3; ++k) {
+      if (operands.input_gradients[k] == nullptr) continue;
+      double total = 0;
+      for (int i = 0; i < 6; ++i) {
+        const double gradient = operands.section_gradients[6 * index + i];
+        if (gradient != 0) total += gradient * section[i].slopes[k];
+      }
+      store_as(operands.input_gradients[k], dtypes[k], index, total);
+    }
+  }
+
+  const char* name() const { return is_backward != 0 ? "biquad_backward" : "biquad"; }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+}  // namespace reel::detail

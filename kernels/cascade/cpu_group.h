@@ -1,0 +1,221 @@
+// A group of lanes running a cascade on one CPU thread.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/cascade/cascade.h"
+#include "kernels/cascade/cpu_sections.h"
+
+namespace reel::detail {
+
+/// Part of every row: `chunks` stretches of `steps` each, `spacing` apart. Its lanes are numbered
+/// as [outer, chunks, inner], so their states have SciPy's layout too.
+struct Stage {
+  int64_t begin, steps, spacing, chunks;
+};
+
+template <class Wide>
+class CascadeGroup {
+ public:
+  static constexpr int64_t kTileSteps = kTileWords / kWordsOf<Wide>;
+
+  /// Takes its working memory from `carver`.
+  CascadeGroup(const Cascade& cascade, Carver& carver, bool is_backward)
+      : cascade_(cascade),
+        taps_(take(carver, cascade.sections * cascade.taps())),
+        state_(take(carver, cascade.states())),
+        tile_(carver.take<double>(kTileSize)),
+        replayed_state_(take(carver, is_backward ? cascade.states() : 0)),
+        tap_gradients_(take(carver, is_backward ? cascade.sections * cascade.taps() : 0)),
+        signals_(carver.take<double>(is_backward ? (cascade.sections + 1) * kTileSize : 0)),
+        loops_(find_section_loops(cascade.order, kIsComplex<Wide>)),
+        mover_(find_tile_mover(cascade.dtype)) {}
+
+  /// Becomes `count` lanes at rest, each with the taps of filter_of(lane).
+  template <class FilterOf>
+  void reset(int count, const Wide* all_taps, FilterOf filter_of) {
+    lanes_.count = count;
+    const int64_t sections = cascade_.sections, taps = cascade_.taps();
+    const int padded = lanes_.padded_count();
+    const bool is_shared = cascade_.filters.count == 1;
+    for (int lane = 0; lane < (is_shared ? 1 : padded); ++lane) {
+      const Wide* own = all_taps + filter_of(std::min(lane, count - 1)) * sections * (taps + 1);
+      for (int64_t section = 0; section < sections; ++section) {
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          taps_.set(section * taps + tap, lane, own[section * (taps + 1) + tap]);
+        }
+      }
+    }
+    for (double* word = taps_.words; is_shared && word < taps_.at(sections * taps);
+         word += kGroupLanes) {
+      std::fill_n(word, kGroupLanes, *word);
+    }
+    std::fill(state_.words, state_.at(cascade_.states()), 0.0);
+  }
+
+  /// Becomes lanes [first, first + count) of a stage.
+  void reset(const Stage& stage, int64_t first, int count, const Wide* all_taps) {
+    const int64_t inner = cascade_.inner;
+    int64_t column = first % inner, chunk = first / inner % stage.chunks;
+    int64_t slab = first / inner / stage.chunks;
+    int64_t rows[kGroupLanes];
+    for (int lane = 0; lane < count; ++lane) {
+      rows[lane] = slab * inner + column;
+      lanes_.first[lane] =
+          (slab * cascade_.length + stage.begin + chunk * stage.spacing) * inner + column;
+      state_offsets_[lane] = (slab * stage.chunks + chunk) * cascade_.order * inner + column;
+      if (++column < inner) continue;
+      column = 0;
+      if (++chunk < stage.chunks) continue;
+      chunk = 0;
+      ++slab;
+    }
+    reset(count, all_taps, [&](int lane) { return cascade_.filter_of_row.offsets(rows[lane])[0]; });
+    lanes_.stride = inner;
+    lanes_.pad();
+    stage_lanes_ = cascade_.rows() * stage.chunks;
+  }
+
+  const LaneArray<Wide>& state() const { return state_; }
+  const LaneArray<Wide>& tap_gradients() const { return tap_gradients_; }
+
+  void load_state(const Wide* states) {
+    if (states == nullptr) return;
+    for_each_state(
+        [&](int64_t entry, int lane, int64_t at) { state_.set(entry, lane, states[at]); });
+  }
+  void store_state(Wide* states) const {
+    if (states == nullptr) return;
+    for_each_state(
+        [&](int64_t entry, int lane, int64_t at) { states[at] = state_.get(entry, lane); });
+  }
+
+  /// Runs up to a tile of steps without input.
+  void coast(int64_t steps) {
+    std::fill_n(tile_, steps * LaneArray<Wide>::kStride, 0.0);
+    run_sections(steps);
+  }
+
+  /// `y` and `checkpoints` may be null.
+  void forward(int64_t steps, const void* x, void* y, double* checkpoints) {
+    for (int64_t step = 0; step < steps; step += kTileSteps) {
+      const int64_t count = std::min(kTileSteps, steps - step);
+      const int64_t ahead = step + kAhead < steps ? kAhead : 0;
+      if (checkpoints != nullptr) {
+        copy_words(state_.words, kGroupLanes, checkpoint_at(checkpoints, step), lanes_.count);
+      }
+      mover_.load(x, lanes_, step, count, ahead, tile_);
+      run_sections(count);
+      if (y != nullptr) mover_.store(y, lanes_, step, count, ahead, tile_);
+    }
+  }
+
+  /// With checkpoints it also finds tap_gradients(). `x_gradient` may be null.
+  void backward(int64_t steps, const void* y_gradient, void* x_gradient, const void* x,
+                const double* checkpoints) {
+    const int64_t order = cascade_.order, taps = cascade_.taps();
+    if (checkpoints != nullptr) {
+      std::fill(tap_gradients_.words, tap_gradients_.at(cascade_.sections * taps), 0.0);
+      std::fill(replayed_state_.words, replayed_state_.at(cascade_.states()), 0.0);
+    }
+    for (int64_t step = round_up(steps, kTileSteps) - kTileSteps; step >= 0; step -= kTileSteps) {
+      const int64_t count = std::min(kTileSteps, steps - step);
+      const int64_t ahead = step >= kAhead ? -kAhead : 0;
+      const bool is_clean = checkpoints == nullptr || recompute(x, checkpoints, step, count, ahead);
+      mover_.load(y_gradient, lanes_, step, count, ahead, tile_);
+      for (int64_t section = cascade_.sections - 1; section >= 0; --section) {
+        SectionGradientRun run{{order, count, lanes_.count, taps_.at(section * taps),
+                                state_.at(section * order), tile_, tile_},
+                               nullptr,
+                               nullptr,
+                               nullptr};
+        if (checkpoints != nullptr) {
+          run.x = signal(section);
+          run.y = signal(section + 1);
+          run.tap_gradients = tap_gradients_.at(section * taps);
+        }
+        (is_clean ? loops_.backward : loops_.guarded_backward)(run);
+      }
+      if (x_gradient != nullptr) mover_.store(x_gradient, lanes_, step, count, ahead, tile_);
+    }
+  }
+
+  /// The doubles that one lane's checkpoints take.
+  static int64_t checkpoint_words(const Cascade& cascade, int64_t steps) {
+    return ceil_div(steps, kTileSteps) * cascade.states() * kWordsOf<Wide>;
+  }
+
+ private:
+  static constexpr int64_t kAhead = 2 * kTileSteps;
+
+  static LaneArray<Wide> take(Carver& carver, int64_t entries) {
+    return {carver.take<double>(entries * LaneArray<Wide>::kStride)};
+  }
+
+  double* signal(int64_t section) const { return signals_ + section * kTileSize; }
+
+  template <class Word>
+  Word* checkpoint_at(Word* checkpoints, int64_t step) const {
+    return checkpoints + checkpoint_words(cascade_, step) * lanes_.count;
+  }
+
+  void copy_words(const double* from, int64_t from_stride, double* to, int64_t to_stride) const {
+    for (int64_t word = 0; word < cascade_.states() * kWordsOf<Wide>; ++word) {
+      std::copy_n(from + word * from_stride, lanes_.count, to + word * to_stride);
+    }
+  }
+
+  template <class Visit>
+  void for_each_state(Visit visit) const {
+    for (int64_t section = 0; section < cascade_.sections; ++section) {
+      for (int64_t k = 0; k < cascade_.order; ++k) {
+        const int64_t shift = cascade_.state_shift(stage_lanes_, section, k);
+        for (int lane = 0; lane < lanes_.count; ++lane) {
+          visit(section * cascade_.order + k, lane, state_offsets_[lane] + shift);
+        }
+      }
+    }
+  }
+
+  void run_section(int64_t section, int64_t steps, const LaneArray<Wide>& state,
+                   const double* input, double* output) const {
+    loops_.forward({cascade_.order, steps, lanes_.count, taps_.at(section * cascade_.taps()),
+                    state.at(section * cascade_.order), input, output});
+  }
+
+  void run_sections(int64_t steps) {
+    for (int64_t section = 0; section < cascade_.sections; ++section) {
+      run_section(section, steps, state_, tile_, tile_);
+    }
+  }
+
+  // Fills in every section's signals for one tile, and tells whether they are finite. Once a value
+  // is not, no later output is, so the last one tells.
+  bool recompute(const void* x, const double* checkpoints, int64_t step, int64_t steps,
+                 int64_t ahead) {
+    copy_words(checkpoint_at(checkpoints, step), lanes_.count, replayed_state_.words, kGroupLanes);
+    mover_.load(x, lanes_, step, steps, ahead, signal(0));
+    for (int64_t section = 0; section < cascade_.sections; ++section) {
+      run_section(section, steps, replayed_state_, signal(section), signal(section + 1));
+    }
+    const double* last = LaneArray<Wide>{signal(cascade_.sections)}.at(steps - 1);
+    uint64_t faults = 0;
+    for (int lane = 0; lane < lanes_.count; ++lane)
+      faults |= std::bit_cast<uint64_t>(last[lane] * 0.0) << 1;
+    return faults == 0;
+  }
+
+  const Cascade& cascade_;
+  LaneArray<Wide> taps_, state_;
+  double* tile_;
+  LaneArray<Wide> replayed_state_, tap_gradients_;
+  double* signals_;
+  SectionLoops loops_;
+  TileMover mover_;
+  Lanes lanes_;
+  int64_t stage_lanes_ = 0;
+  int64_t state_offsets_[kGroupLanes];
+};
+
+}  // namespace reel::detail

@@ -1,0 +1,167 @@
+#include "kernels/cascade/cpu_plan.h"
+
+namespace reel::detail {
+namespace {
+
+constexpr int64_t kMostLanes = 16 * kGroupLanes;
+constexpr int64_t kShortestChunk = 256, kShortestRow = 2048;
+
+// A chunk that ends this many times later than its start fades wastes little on finding states.
+constexpr int64_t kChunkToMemory = 32;
+
+template <class Wide>
+double size_of_entry(Wide entry) {
+  if constexpr (kIsComplex<Wide>) {
+    return std::fabs(entry.re) + std::fabs(entry.im);
+  } else {
+    return std::fabs(entry);
+  }
+}
+
+// The responses of every filter to each of its unit states.
+template <class Wide>
+class Probe {
+ public:
+  Probe(const Cascade& cascade, const Wide* taps, Wide* transitions, double* peaks,
+        CascadeGroup<Wide>& group)
+      : cascade_(cascade), taps_(taps), transitions_(transitions), peaks_(peaks), group_(group) {
+    const int64_t states = cascade.states(), units = cascade.filters.count * states;
+    std::fill_n(transitions, units * states, Wide(0));
+    std::fill_n(peaks, units * states, 0.0);
+    for (int64_t unit = 0; unit < units; ++unit) {
+      transitions[unit * states + unit % states] = 1;
+      peaks[unit * states + unit % states] = 1;
+    }
+  }
+
+  /// Runs on to `steps`, unless all fades or something blows up first.
+  void run_to(int64_t steps) {
+    const int64_t units = cascade_.filters.count * cascade_.states();
+    fades_ = is_safe_ = true;
+    for (int64_t first = 0; first < units && !blows_up_; first += kGroupLanes) {
+      run_group(first, static_cast<int>(std::min<int64_t>(kGroupLanes, units - first)), steps);
+    }
+    steps_ = steps;
+  }
+
+  bool fades() const { return fades_ && !blows_up_; }
+  bool is_safe() const { return is_safe_ && !blows_up_; }
+  bool blows_up() const { return blows_up_; }
+  int64_t memory() const { return memory_; }
+
+ private:
+  void run_group(int64_t first, int count, int64_t end) {
+    const int64_t states = cascade_.states();
+    group_.reset(count, taps_, [&](int lane) { return (first + lane) / states; });
+    for (int lane = 0; lane < count; ++lane) {
+      for (int64_t to = 0; to < states; ++to) {
+        group_.state().set(to, lane, transitions_[(first + lane) * states + to]);
+      }
+    }
+    double recent[kGroupLanes] = {};
+    bool has_faded = false;
+    for (int64_t step = steps_; step < end && !has_faded && !blows_up_;) {
+      // Looks grow rarer as the response slows, but stay several to each half of the chunk.
+      const int64_t look = std::min(end, step + std::max<int64_t>(32, step / 12 / 32 * 32));
+      for (; step < look; step = std::min(look, step + CascadeGroup<Wide>::kTileSteps)) {
+        group_.coast(std::min(look - step, CascadeGroup<Wide>::kTileSteps));
+      }
+      has_faded = true;
+      for (int lane = 0; lane < count; ++lane) {
+        const Look seen = look_at(first + lane, lane);
+        if (2 * step >= end) recent[lane] = std::max(recent[lane], seen.size);
+        if (step == end) is_safe_ &= is_safe_transition(seen.peak, recent[lane]);
+        has_faded &= seen.has_faded;
+      }
+      if (has_faded) memory_ = std::max(memory_, step);
+    }
+    fades_ &= has_faded;
+    for (int lane = 0; lane < count; ++lane) {
+      for (int64_t to = 0; to < states; ++to) {
+        transitions_[(first + lane) * states + to] =
+            has_faded ? Wide(0) : group_.state().get(to, lane);
+      }
+    }
+  }
+
+  struct Look {
+    double size = 0, peak = 0;  // within the unit state's own section
+    bool has_faded = true;
+  };
+
+  Look look_at(int64_t unit, int lane) {
+    const int64_t states = cascade_.states(), order = cascade_.order;
+    const int64_t own_begin = unit % states / order * order;
+    double* peaks = peaks_ + unit * states;
+    Look seen;
+    for (int64_t to = own_begin; to < states; ++to) {
+      const double size = size_of_entry(group_.state().get(to, lane));
+      blows_up_ |= !(size < 1e100);
+      peaks[to] = std::max(peaks[to], size);
+      if (to < own_begin + order) {
+        seen.size = std::max(seen.size, size);
+        seen.peak = std::max(seen.peak, peaks[to]);
+      }
+      // Each entry against its own peak, since sections can differ in scale by any factor.
+      seen.has_faded &=
+          size * seen.peak <= 1e-18 * std::max(peaks[to], to < own_begin + order ? 1.0 : 0.0);
+    }
+    return seen;
+  }
+
+  const Cascade& cascade_;
+  const Wide* taps_;
+  Wide* transitions_;
+  double* peaks_;
+  CascadeGroup<Wide>& group_;
+  int64_t steps_ = 0, memory_ = 0;
+  bool fades_ = false, is_safe_ = false, blows_up_ = false;
+};
+
+int64_t chunk_length_for(int64_t length, int64_t chunks) { return length / chunks / 4 * 4; }
+
+}  // namespace
+
+int64_t most_chunks(const Cascade& cascade) {
+  const int64_t rows = cascade.rows(), states = cascade.states();
+  if (rows == 0 || states == 0 || states > kMostSplitStates || cascade.length < kShortestRow)
+    return 1;
+  return std::max<int64_t>(1, std::min(kMostLanes / rows, cascade.length / kShortestChunk));
+}
+
+template <class Wide>
+Split plan_split(const Cascade& cascade, const Wide* taps, Wide* transitions, double* peaks,
+                 CascadeGroup<Wide>& group) {
+  const int64_t rows = cascade.rows(), length = cascade.length, most = most_chunks(cascade);
+  const Split whole{1, length, length, false};
+  if (most == 1) return whole;
+
+  // Enough to fill the vectors of two cores. Fewer than four chunks do not repay a second pass.
+  constexpr int64_t kFewestChunks = 4;
+  const int64_t needed = std::clamp<int64_t>(2 * kGroupLanes / rows, 1, most);
+  const int64_t probed_lanes = cascade.filters.count * cascade.states();
+  const bool is_worth_two_passes = needed >= kFewestChunks && probed_lanes <= 2 * rows * needed;
+  const int64_t cheap_steps = length * rows / (kChunkToMemory * std::max(probed_lanes, 2 * rows));
+
+  Probe<Wide> probe(cascade, taps, transitions, peaks, group);
+  for (int64_t chunks = needed;; chunks /= 2) {
+    const int64_t chunk_length = chunk_length_for(length, chunks);
+    probe.run_to(is_worth_two_passes ? chunk_length
+                                     : std::clamp<int64_t>(cheap_steps, 32, chunk_length));
+    if (probe.fades()) {
+      // More chunks than two cores need are nearly free now, and serve more cores.
+      while (2 * chunks <= most && length / (2 * chunks) >= kChunkToMemory * probe.memory())
+        chunks *= 2;
+      if (chunks == 1) return whole;
+      return {chunks, chunk_length_for(length, chunks), probe.memory(), true};
+    }
+    if (is_worth_two_passes && probe.is_safe()) return {chunks, chunk_length, chunk_length, false};
+    if (!is_worth_two_passes || probe.blows_up() || chunks / 2 < kFewestChunks) return whole;
+  }
+}
+
+template Split plan_split(const Cascade&, const double*, double*, double*, CascadeGroup<double>&);
+template Split plan_split(const Cascade&, const Complex<double>*, Complex<double>*, double*,
+                          CascadeGroup<Complex<double>>&);
+
+}  // namespace reel::detail

@@ -1,0 +1,32 @@
+// One section over one tile, on the CPU. All arrays are tiles or LaneArrays.
+#pragma once
+
+#include "kernels/simd/tile.h"
+
+namespace reel::detail {
+
+struct SectionRun {
+  int64_t order, steps;
+  int lanes;
+  const double* taps;
+  double* state;
+  const double* input;
+  double* output;  // may be the input
+};
+
+/// In reverse: `state` is the state's gradient, and input and output those of y and x.
+struct SectionGradientRun : SectionRun {
+  const double *x, *y;  // null if the taps need no gradient
+  double* tap_gradients;
+};
+
+struct SectionLoops {
+  void (*forward)(const SectionRun&);
+  void (*backward)(const SectionGradientRun&);
+  /// Slower, but a zero gradient gives zero where x or y is not finite.
+  void (*guarded_backward)(const SectionGradientRun&);
+};
+
+SectionLoops find_section_loops(int64_t order, bool is_complex);
+
+}  // namespace reel::detail

@@ -1,0 +1,124 @@
+// Applies one elementwise function to broadcast, strided inputs.
+#pragma once
+
+#include <tuple>
+
+#include "core/kernel.h"
+#include "core/layout.h"
+#include "kernels/map/functions.h"
+
+namespace reel::detail {
+
+template <class... Functions>
+struct FunctionList {
+  template <class Function>
+  static constexpr int index_of() {
+    static_assert((std::is_same_v<Function, Functions> || ...), "list it in MapFunctions");
+    int index = 0;
+    (void)((++index, std::is_same_v<Function, Functions>) || ...);
+    return index - 1;
+  }
+  static constexpr const char* kNames[] = {Functions::kName...};
+  /// make.operator()<Function>() for every function, in order.
+  template <class Make>
+  static constexpr auto table(Make make) {
+    return std::array { make.template operator()<Functions>()... };
+  }
+};
+
+namespace fn {
+
+template <class... Sloped>
+using WithGradients =
+    FunctionList<Add, Subtract, Multiply, Divide, Negate, Maximum, Minimum, Clamp, Where, Sign,
+                 Floor, Ceil, Round, Equal, NotEqual, Less, LessEqual, IsFinite, And, Conjugate,
+                 Magnitude, Angle, MakeComplex, Softplus, Sin, Cos, Power, Chain, NumeratorGradient,
+                 DenominatorGradient, MaximumGradient, ClampGradient, SquaredErrorGradient,
+                 MagnitudeGradient, AngleGradient, Sloped..., Gradient<Sloped>...>;
+
+using All =
+    WithGradients<Square, Abs, Relu, Sqrt, Exp, Expm1, Log, Log10, Log2, Log1p, Tanh, Sigmoid>;
+
+}  // namespace fn
+
+using MapFunctions = fn::All;
+
+inline constexpr int kMaxMapInputs = 4;
+
+template <class T>
+constexpr DType kDTypeOf = [] {
+  if constexpr (kIsComplex<T>) {
+    return dtype_of<std::complex<RealOf<T>>>();
+  } else {
+    return dtype_of<T>();
+  }
+}();
+
+/// The operand types of Function::value<T>.
+template <class R, class... Arguments>
+struct SignatureOf {
+  using Result = R;
+  static constexpr int kInputs = sizeof...(Arguments);
+  template <size_t kIndex>
+  using Input = std::tuple_element_t<kIndex, std::tuple<Arguments...>>;
+  static constexpr std::array<DType, kMaxMapInputs> kInputDTypes{kDTypeOf<Arguments>...};
+};
+template <class R, class... Arguments>
+SignatureOf<R, Arguments...> signature_of(R (*)(Arguments...));
+template <class Function, class T>
+using Signature = decltype(signature_of(&Function::template value<T>));
+
+// Spelled as calls, because nvcc rejects every address of a constrained template in a concept.
+template <class Function, class T>
+concept Accepts = requires(T x) { Function::template value<T>(x); } ||
+                  requires(T x, RealOf<T> real) { Function::template value<T>(real, x); } ||
+                  requires(T x) { Function::template value<T>(true, x, x); } ||
+                  requires(T x) { Function::template value<T>(x, x, x, x); };
+
+/// make.operator()<Function, T>() for each function and dtype; Entry{} where it does not apply.
+template <class Entry, class Make>
+constexpr auto map_table(Make make) {
+  return MapFunctions::table([make]<class Function>() {
+    const auto entry = [make]<class T>() -> Entry {
+      if constexpr (Accepts<Function, T>) {
+        return make.template operator()<Function, T>();
+      } else {
+        return Entry{};
+      }
+    };
+    return std::array<Entry, 7> {
+      entry.template operator()<bool>(),
+      entry.template operator()<int32_t>(),
+      entry.template operator()<int64_t>(),
+      entry.template operator()<float>(),
+      entry.template operator()<double>(),
+      entry.template operator()<Complex<float>>(),
+      entry.template operator()<Complex<double>>()
+    };
+  });
+}
+
+/// The dtypes that a function reads and writes when it computes in some dtype.
+struct MapTypes {
+  int inputs = 0;  ///< 0 if the function does not take that dtype
+  DType result = DType::Bool;
+  std::array<DType, kMaxMapInputs> input{};
+};
+const MapTypes& map_types(int function, DType dtype);
+
+struct Map {
+  struct Operands {
+    void* result;                       // contiguous
+    const void* inputs[kMaxMapInputs];  // where null, the constant stands in
+  };
+  Layout<kMaxMapInputs> layout;
+  Constant constants[kMaxMapInputs];
+  int function;
+  DType dtype;
+
+  const char* name() const { return MapFunctions::kNames[function]; }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+}  // namespace reel::detail

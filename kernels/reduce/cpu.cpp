@@ -1,0 +1,165 @@
+// One loop serves every layout: it folds rows into an array of running states, which the compiler
+// vectorises. With a short inner axis, several steps of the reduced axis form one such row.
+#include "core/parallel.h"
+#include "kernels/reduce/reduce.h"
+#include "kernels/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/reduce/cpu.cpp"
+#include <hwy/foreach_target.h>
+// foreach_target.h must come first.
+#include <hwy/highway.h>
+
+#ifndef REEL_REDUCE_FOLD_DECLARED
+#define REEL_REDUCE_FOLD_DECLARED
+namespace reel::detail {
+
+/// states[i] takes in element at + row * stride + i, for each row and each i below width. That
+/// element's position along the reduced axis is position + row * steps + i / inner.
+struct Fold {
+  void* states;
+  const void *x, *other;
+  int64_t at, rows, stride, width, position, steps, inner;
+};
+using FoldLoop = void (*)(const Fold&);
+
+constexpr int64_t kNarrowRow = 64;
+
+}  // namespace reel::detail
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::detail::HWY_NAMESPACE {
+namespace {
+
+template <class Reducer, class Width>
+HWY_INLINE void fold_into(typename Reducer::State* HWY_RESTRICT states, const Fold& fold,
+                          Width width) {
+  const auto* HWY_RESTRICT x = static_cast<const typename Reducer::Element*>(fold.x);
+  const auto* HWY_RESTRICT other = static_cast<const typename Reducer::Element*>(fold.other);
+  for (int64_t row = 0; row < fold.rows; ++row) {
+    const int64_t at = fold.at + row * fold.stride, position = fold.position + row * fold.steps;
+    for (int64_t i = 0; i < width; ++i) {
+      const int64_t step = fold.steps == 1 ? 0 : fold.inner == 1 ? i : i / fold.inner;
+      states[i] = Reducer::combine(states[i], Reducer::load(x, other, at + i, position + step));
+    }
+  }
+}
+
+template <class Reducer>
+void fold_rows(const Fold& fold) {
+  using State = typename Reducer::State;
+  auto* states = static_cast<State*>(fold.states);
+  if constexpr (std::is_floating_point_v<State>) {
+    if (fold.width == kNarrowRow) {  // A known width keeps the states in registers.
+      State local[kNarrowRow];
+      std::copy_n(states, kNarrowRow, local);
+      fold_into<Reducer>(local, fold, std::integral_constant<int64_t, kNarrowRow>());
+      std::copy_n(local, kNarrowRow, states);
+      return;
+    }
+  }
+  fold_into<Reducer>(states, fold, fold.width);
+}
+
+}  // namespace
+
+FoldLoop find_fold(const Reduce& kernel) {
+  FoldLoop loop = nullptr;
+  with_reducer(kernel, [&]<class Reducer>() { loop = &fold_rows<Reducer>; });
+  return loop;
+}
+
+}  // namespace reel::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::detail {
+namespace {
+
+HWY_EXPORT(find_fold);
+
+constexpr int64_t kWideRow = 512;
+
+// Leaves in states[0, width) the reductions of steps [begin, end) of `width` adjacent columns.
+template <class Reducer>
+void reduce_part(FoldLoop loop, Fold fold, int64_t begin, int64_t end) {
+  auto* states = static_cast<typename Reducer::State*>(fold.states);
+  const int64_t width = fold.width;
+  const bool is_narrow = fold.inner <= kNarrowRow / 2 && (end - begin) * width >= 2 * kNarrowRow;
+  fold.steps = is_narrow ? kNarrowRow / width : 1;
+  fold.width = fold.steps * width;
+  fold.stride = fold.steps * fold.inner;
+  fold.rows = (end - begin) / fold.steps;
+  fold.position = begin;
+  fold.at += begin * fold.inner;
+  std::fill_n(states, fold.width, Reducer::identity());
+  loop(fold);
+  if (!is_narrow) return;
+
+  fold.at += fold.rows * fold.stride;
+  fold.position += fold.rows * fold.steps;
+  fold.rows = 1;
+  fold.width = (end - fold.position) * width;
+  loop(fold);
+  for (int64_t steps = fold.steps; steps > 1; steps = ceil_div(steps, 2)) {
+    const int64_t upper = ceil_div(steps, 2) * width;
+    for (int64_t i = 0; upper + i < steps * width; ++i) {
+      states[i] = Reducer::combine(states[i], states[upper + i]);
+    }
+  }
+}
+
+template <class Reducer>
+void reduce_all(const Reduce& kernel, const Reduce::Operands& operands, FoldLoop loop) {
+  using State = typename Reducer::State;
+  const int64_t inner = kernel.inner, parts = kernel.parts(), part_length = kernel.part_length();
+  const int64_t strips = ceil_div(inner, kWideRow);
+  auto* result = static_cast<typename Reducer::Result*>(operands.result);
+  auto* partials = static_cast<State*>(operands.partials);
+
+  const int64_t cost = std::min(kernel.length, part_length) * std::min(inner, kWideRow);
+  parallel_for(kernel.outer * parts * strips, grain_for(cost), [&](Range range) {
+    State states[kWideRow];
+    for (int64_t item = range.begin; item < range.end; ++item) {
+      const int64_t slab_part = strips == 1 ? item : item / strips;
+      const int64_t column = (item - slab_part * strips) * kWideRow;
+      const int64_t slab = parts == 1 ? slab_part : slab_part / parts;
+      const int64_t begin = (slab_part - slab * parts) * part_length;
+      const int64_t width = std::min(kWideRow, inner - column);
+      const Fold fold{states, operands.x, operands.other, slab * kernel.length * inner + column,
+                      0,      0,          width,          0,
+                      0,      inner};
+      reduce_part<Reducer>(loop, fold, begin, std::min(kernel.length, begin + part_length));
+      for (int64_t i = 0; i < width; ++i) {
+        const int64_t at = slab_part * inner + column + i;
+        if (parts == 1) {
+          result[at] = Reducer::finish(states[i], kernel.divisor);
+        } else {
+          partials[at] = states[i];
+        }
+      }
+    }
+  });
+  if (parts == 1) return;
+
+  parallel_for(kernel.outer * inner, grain_for(parts), [&](Range range) {
+    for (int64_t output = range.begin; output < range.end; ++output) {
+      const State* first = partials + output / inner * parts * inner + output % inner;
+      State total = first[0];
+      for (int64_t part = 1; part < parts; ++part)
+        total = Reducer::combine(total, first[part * inner]);
+      result[output] = Reducer::finish(total, kernel.divisor);
+    }
+  });
+}
+
+}  // namespace
+
+void Reduce::cpu(const Operands& operands) const {
+  const FoldLoop loop = HWY_DYNAMIC_DISPATCH(find_fold)(*this);
+  with_reducer(*this, [&]<class Reducer>() { reduce_all<Reducer>(*this, operands, loop); });
+}
+
+}  // namespace reel::detail
+#endif

@@ -1,0 +1,10 @@
+// Include before any Highway header: chooses the instruction sets that kernels are built for.
+#pragma once
+
+// SSSE3 alone is too rare to pay for its build time. Kernels keep arrays of vectors, which the
+// sizeless types of SVE and RVV forbid; those CPUs use NEON or scalar code.
+#ifndef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#endif
+
+#define REEL_SIMD_UNROLL _Pragma("GCC unroll 32")
