@@ -1,0 +1,127 @@
+#include "autograd/arithmetic.h"
+
+#include <utility>
+
+#include "core/copy.h"
+#include "core/dtypes.h"
+#include "core/fail.h"
+#include "core/geometry.h"
+#include "core/launch.h"
+
+namespace reel::detail {
+
+Tensor map_function(int function, DType dtype, std::initializer_list<Term> terms) {
+  const char* name = MapFunctions::kNames[function];
+  const MapTypes& types = map_types(function, dtype);
+  if (types.inputs == 0) fail(name, "is not defined for ", dtype);
+
+  Map kernel{{}, {}, function, dtype};
+  std::array<Tensor, kMaxMapInputs> inputs;
+  const Tensor* first = nullptr;
+  Shape shape;
+  bool is_dense = true;
+  int k = 0;
+  for (const Term& term : terms) {
+    if (term.is_tensor()) {
+      inputs[k] = term.tensor.dtype() == types.input[k] ? term.tensor
+                                                        : copy_of(term.tensor, types.input[k]);
+      const View& view = view_of(inputs[k]);
+      is_dense &= view.contiguous && (first == nullptr || view.shape == shape);
+      shape = first == nullptr || is_dense ? view.shape : broadcast_shapes(name, shape, view.shape);
+      if (first == nullptr) first = &term.tensor;
+    } else {
+      kernel.constants[k] = make_constant(name, term.number, types.input[k]);
+    }
+    ++k;
+  }
+  if (first == nullptr) fail(name, "needs at least one tensor");
+
+  Tensor result = allocate(name, shape, {types.result, first->device()});
+  if (is_dense) {
+    kernel.layout.count = kernel.layout.sizes[0] = result.numel();
+    for (k = 0; k < kMaxMapInputs; ++k) kernel.layout.strides[k][0] = inputs[k].defined() ? 1 : 0;
+  } else {
+    std::array<Shape, kMaxMapInputs> strides;
+    for (k = 0; k < kMaxMapInputs; ++k) {
+      strides[k] = inputs[k].defined()
+                       ? broadcast_strides(inputs[k].shape(), inputs[k].strides(), shape)
+                       : broadcast_strides({}, {}, shape);
+    }
+    kernel.layout = {shape, strides};
+  }
+  launch(kernel, write(result), read(inputs[0]), read(inputs[1]), read(inputs[2]), read(inputs[3]));
+  return result;
+}
+
+Tensor reduce(Reduction reduction, const Tensor& x, AxisMask axes, double divisor) {
+  const Shape& shape = x.shape();
+  const auto is_reduced = [&](int axis) { return (axes >> axis & 1) != 0; };
+  Shape result_shape = shape;
+  Reduce kernel{1, 1, 1, divisor, reduction, x.dtype()};
+  bool are_adjacent = true;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (is_reduced(axis)) {
+      result_shape[axis] = 1;
+      are_adjacent &= kernel.inner == 1 || shape[axis] == 1;
+      kernel.length *= shape[axis];
+    } else {
+      (kernel.length == 1 ? kernel.outer : kernel.inner) *= shape[axis];
+    }
+  }
+
+  Tensor source = x;
+  if (!are_adjacent) {
+    Shape sizes, strides;
+    for (const bool reduced : {false, true}) {
+      for (int axis = 0; axis < shape.size(); ++axis) {
+        if (is_reduced(axis) != reduced) continue;
+        sizes.push_back(shape[axis]);
+        strides.push_back(x.strides()[axis]);
+      }
+    }
+    source = view_into(x, sizes, strides);
+    kernel.outer *= std::exchange(kernel.inner, 1);
+  }
+
+  const bool gives_integers = reduction == Reduction::ArgMin || reduction == Reduction::ArgMax ||
+                              (reduction == Reduction::Sum && !is_inexact(x.dtype()));
+  Tensor result = allocate(kernel.name(), result_shape,
+                           {gives_integers ? DType::Int64 : x.dtype(), x.device()});
+  launch(kernel, write(result), read(packed(source)), read({}), scratch(kernel.scratch_bytes()));
+  return result;
+}
+
+Tensor fit_gradient(const Tensor& gradient, const Shape& shape, DType dtype) {
+  Tensor result = gradient;
+  if (const Shape& full = gradient.shape(); full != shape) {
+    AxisMask axes = 0;
+    for (int back = 1; back <= full.size(); ++back) {
+      if (full[-back] != (back <= shape.size() ? shape[-back] : 1))
+        axes |= 1U << (full.size() - back);
+    }
+    result = axes == 0 ? packed(gradient) : reduce(Reduction::Sum, gradient, axes);
+    result = view_into(result, shape, contiguous_strides(shape));
+  }
+  return result.dtype() == dtype ? result : copy_of(result, dtype);
+}
+
+void update_rows(UpdateRule rule, std::span<const Tensors> rows, const Tensor& steps) {
+  std::vector<bool> is_done(rows.size());
+  for (size_t first = 0; first < rows.size(); ++first) {
+    if (is_done[first]) continue;
+    const Options options = rows[first][0].options();
+    std::vector<Operand> operands{update(steps)};
+    for (size_t i = first; i < rows.size(); ++i) {
+      const Tensors& row = rows[i];
+      if (row[0].dtype() != options.dtype || row[0].device() != options.device) continue;
+      is_done[i] = true;
+      for (size_t k = 0; k < row.size(); ++k) {
+        // Every rule only reads its second array and its settings.
+        operands.push_back(k == 1 || k + 1 == row.size() ? read(row[k]) : update(row[k]));
+      }
+    }
+    launch_list(UpdateList{rule, options.dtype}, operands);
+  }
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,50 @@
+// The elementwise, reducing and list kernels on tensors, untaped: what the tape itself computes
+// with, and what ops build on.
+#pragma once
+
+#include <reel/core/scalar.h>
+#include <reel/core/tensor.h>
+
+#include <initializer_list>
+#include <span>
+
+#include "kernels/map/map.h"
+#include "kernels/reduce/reduce.h"
+#include "kernels/tensor_list/tensor_list.h"
+
+namespace reel::detail {
+
+/// A tensor or a number.
+struct Term {
+  Term(const Tensor& value) : tensor(value) { (void)value.dtype(); }
+  template <std::convertible_to<Scalar> Number>
+  Term(Number value) : number(value) {}
+
+  bool is_tensor() const { return tensor.defined(); }
+
+  Tensor tensor;
+  Scalar number = 0;
+};
+
+Tensor map_function(int function, DType dtype, std::initializer_list<Term> terms);
+
+/// Function::value<dtype> of the broadcast terms, which are converted as its signature asks.
+template <class Function>
+Tensor map(DType dtype, std::initializer_list<Term> terms) {
+  return map_function(MapFunctions::index_of<Function>(), dtype, terms);
+}
+
+/// A set of axes: bit i stands for axis i.
+using AxisMask = unsigned;
+
+/// Reduced axes stay, with size 1. A sum is divided by `divisor`.
+Tensor reduce(Reduction reduction, const Tensor& x, AxisMask axes, double divisor = 1);
+
+/// Undoes the broadcast of `shape` to the gradient's, and converts to `dtype`.
+Tensor fit_gradient(const Tensor& gradient, const Shape& shape, DType dtype);
+
+/// Applies a rule to `rows` of tensors (its arrays, then its settings), with one command for each
+/// dtype and device among them.
+void update_rows(UpdateRule rule, std::span<const Tensors> rows, const Tensor& steps = {});
+
+}  // namespace reel::detail

@@ -1,0 +1,135 @@
+// A graphed function's graphs, by signature, and the choice among replaying, recording and running
+// the body as it is.
+#include <list>
+#include <mutex>
+
+#include "autograd/graph/graph.h"
+#include "autograd/taping.h"
+#include "core/copy.h"
+#include "core/fail.h"
+#include "core/recorder.h"
+
+namespace reel::detail {
+
+class GraphCache {
+ public:
+  explicit GraphCache(GraphOptions options) : options_(options) {
+    if (options.max_graphs < 1)
+      fail("graphed", "max_graphs must be at least 1, got ", options.max_graphs);
+  }
+
+  Packed call(const Packed& arguments, const PackedStep& step) {
+    const std::scoped_lock lock(mutex_);
+    sign(arguments);
+    const auto known = std::ranges::find(entries_, signature_, &Entry::signature);
+    if (known == entries_.end()) {
+      build(arguments, step);
+    } else {
+      entries_.splice(entries_.begin(), entries_, known);
+      if (known->graph.is_audit_due()) audit(arguments, step);
+    }
+    Packed results = entries_.front().graph.run(arguments);
+    ++stats_.replays;
+    return results;
+  }
+
+  GraphStats stats() const {
+    const std::scoped_lock lock(mutex_);
+    GraphStats stats = stats_;
+    if (entries_.empty()) return stats;
+    const Graph& graph = entries_.front().graph;
+    stats.commands = std::ssize(graph.program().commands);
+    stats.arena_bytes = graph.arena_bytes();
+    stats.peak_live_bytes = graph.peak_live_bytes();
+    return stats;
+  }
+
+  std::string dot() const {
+    const std::scoped_lock lock(mutex_);
+    return entries_.empty() ? to_dot({}) : to_dot(entries_.front().graph.program());
+  }
+
+  std::string time_table() const {
+    const std::scoped_lock lock(mutex_);
+    if (!options_.profile)
+      fail("time_table", "make the function with graphed(step, {.profile = true})");
+    if (entries_.empty()) fail("time_table", "there is no graph yet; call the function first");
+    return entries_.front().graph.inspector().time_table();
+  }
+
+ private:
+  struct Entry {
+    std::vector<int64_t> signature;
+    Tensors parameters;  // held, so that no other takes an address that the signature names
+    Graph graph;
+
+    Entry(std::vector<int64_t> key, Tensors passed, Recording recording, GraphOptions options)
+        : signature(std::move(key)),
+          parameters(std::move(passed)),
+          graph(std::move(recording), options) {}
+  };
+
+  void sign(const Packed& arguments) {
+    signature_.assign(arguments.numbers.begin(), arguments.numbers.end());
+    for (const Tensor& tensor : arguments.tensors) {
+      if (!has_stand_in(tensor)) {
+        signature_.insert(signature_.end(),
+                          {-1, reinterpret_cast<intptr_t>(Handle::of(tensor).get())});
+        continue;
+      }
+      const View& view = view_of(tensor);
+      const Device device = view.storage->device;
+      signature_.insert(signature_.end(), {view.shape.size(), static_cast<int64_t>(view.dtype),
+                                           device.is_cuda() ? device.index() : -1});
+      signature_.insert(signature_.end(), view.shape.begin(), view.shape.end());
+    }
+  }
+
+  void build(const Packed& arguments, const PackedStep& step) {
+    Tensors parameters;
+    std::ranges::remove_copy_if(arguments.tensors, std::back_inserter(parameters), has_stand_in);
+    entries_.emplace_front(signature_, std::move(parameters), record(arguments, step), options_);
+    ++stats_.graphs_built;
+    if (std::ssize(entries_) > options_.max_graphs) entries_.pop_back();
+  }
+
+  // A graph that fails its audit in any way is dropped, so that no later call replays it.
+  void audit(const Packed& arguments, const PackedStep& step) {
+    ++stats_.audits;
+    try {
+      if (const auto change = entries_.front().graph.audit(record(arguments, step))) {
+        fail("graphed", "the step no longer does what was recorded: ", *change);
+      }
+    } catch (...) {
+      entries_.pop_front();
+      throw;
+    }
+  }
+
+  GraphOptions options_;
+  mutable std::recursive_mutex mutex_;  // a step may ask for its own stats
+  std::list<Entry> entries_;            // the most recently used first
+  std::vector<int64_t> signature_;
+  GraphStats stats_{};
+};
+
+std::shared_ptr<GraphCache> make_graph_cache(GraphOptions options) {
+  return std::make_shared<GraphCache>(options);
+}
+
+Packed call_graphed(GraphCache& cache, Packed arguments, const PackedStep& step) {
+  if (!is_taping() && Recorder::current() == nullptr) return cache.call(arguments, step);
+  // An outer tape or recording must see the ops themselves. Results stay the caller's own.
+  Packed results = step(std::move(arguments));
+  for (Tensor& result : results.tensors) {
+    if (result.defined() && !is_sole_owner(result))
+      result = tape_as_copy("graphed", result, copy_of(result));
+  }
+  return results;
+}
+
+GraphStats stats_of(const GraphCache& cache) { return cache.stats(); }
+std::string dot_of(const GraphCache& cache) { return cache.dot(); }
+std::string time_table_of(const GraphCache& cache) { return cache.time_table(); }
+
+}  // namespace reel::detail

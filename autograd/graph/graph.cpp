@@ -1,0 +1,120 @@
+#include "autograd/graph/graph.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "autograd/graph/passes.h"
+#include "autograd/taping.h"
+#include "core/fail.h"
+#include "core/recorder.h"
+
+namespace reel::detail {
+
+bool has_stand_in(const Tensor& argument) { return argument.defined() && !is_parameter(argument); }
+
+Recording record(const Packed& arguments, const PackedStep& step) {
+  Recorder recorder;
+  Recording recording;
+  {
+    Packed given = arguments;
+    for (Tensor& tensor : given.tensors) {
+      if (has_stand_in(tensor)) tensor = recorder.add_argument(tensor);
+    }
+    const Packed results = step(std::move(given));
+    for (const Tensor& result : results.tensors) recorder.add_result(result);
+    recording.result_numbers = results.numbers;
+  }
+  recording.program = drop_dead_commands(recorder.finish());
+  recording.captured_views = recorder.captured_views();
+  return recording;
+}
+
+Graph::Graph(Recording recording, GraphOptions options)
+    : options_(options),
+      result_numbers_(std::move(recording.result_numbers)),
+      captured_views_(std::move(recording.captured_views)) {
+  const std::vector<Lifetime> lifetimes = lifetimes_of(recording.program);
+  const ArenaPlan plan = plan_arena(lifetimes);
+  arena_bytes_ = plan.bytes;
+  peak_live_bytes_ = detail::peak_live_bytes(lifetimes);
+  replay_.emplace(std::move(recording.program), plan);
+  inspector_.emplace(program(), options);
+
+  for (const Command& command : program().commands) {
+    for (const Use& use : command.uses) {
+      if (use.buffer == kNoBuffer || !program().buffers[use.buffer].captured) continue;
+      const char* base = program().buffers[use.buffer].captured->data;
+      const Extent extent = extent_of(use.shape, use.strides, use.dtype, use.byte_offset);
+      captured_bytes_.push_back({base + extent.begin, base + extent.end, use.writes()});
+    }
+  }
+  const auto key = [](const CapturedBytes& bytes) {
+    return std::tuple(bytes.begin, bytes.end, bytes.is_written);
+  };
+  std::ranges::sort(captured_bytes_, {}, key);
+  captured_bytes_.erase(std::ranges::unique(captured_bytes_, {}, key).begin(),
+                        captured_bytes_.end());
+}
+
+bool Graph::is_audit_due() {
+  constexpr int64_t kEarlyCalls = 64, kMeanGap = 256;
+  if (options_.audit != Audit::Sometimes) return options_.audit == Audit::Always;
+  if (calls_ < kEarlyCalls) return true;
+  if (calls_ >= next_audit_) {
+    // Irregular gaps cannot fall in step with a change that comes every n-th call.
+    gap_state_ = gap_state_ * 1664525 + 1013904223;
+    next_audit_ = calls_ + 1 + (gap_state_ >> 8) % (2 * kMeanGap - 1);
+    return true;
+  }
+  return std::ranges::any_of(captured_views_, [](const auto& view) { return view.expired(); });
+}
+
+std::optional<std::string> Graph::audit(Recording again) {
+  captured_views_ = std::move(again.captured_views);
+  if (again.result_numbers != result_numbers_) return "it now returns another number of tensors";
+  return first_difference(program(), again.program);
+}
+
+// The step was recorded as if every argument had memory of its own. That is the same as eager only
+// while shared memory is never written.
+void Graph::refuse_aliases(const Tensors& arguments) const {
+  const auto is_written = [&](size_t i) {
+    return replay_->is_written(program().arguments[i].buffer);
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const View& view = view_of(arguments[i]);
+    if (view.numel == 0) continue;
+    if (is_written(i) && may_overlap_itself(arguments[i])) {
+      fail("graphed", "the step writes to an argument of shape ", view.shape,
+           " whose elements share memory; pass a clone()");
+    }
+    for (size_t other = 0; other < arguments.size() && is_written(i); ++other) {
+      if (other != i && may_overlap(arguments[i], arguments[other])) {
+        fail("graphed", "the step writes to an argument of shape ", view.shape,
+             " that shares memory with another argument; pass a clone() for one of them");
+      }
+    }
+    const Extent extent = extent_of(view);
+    const char *begin = view.storage->data + extent.begin, *end = view.storage->data + extent.end;
+    for (const CapturedBytes& captured : captured_bytes_) {
+      if ((captured.is_written || is_written(i)) && std::less()(begin, captured.end) &&
+          std::less()(captured.begin, end)) {
+        fail("graphed", "an argument of shape ", view.shape,
+             " shares memory with a tensor that the step captures, and the step writes to that "
+             "memory. Either pass it or capture it, or pass a clone()");
+      }
+    }
+  }
+}
+
+Packed Graph::run(const Packed& arguments) {
+  Tensors bound;
+  bound.reserve(arguments.tensors.size());
+  std::ranges::copy_if(arguments.tensors, std::back_inserter(bound), has_stand_in);
+  refuse_aliases(bound);
+  ++calls_;
+  const bool is_stepwise = options_.check_finite || options_.profile;
+  return {replay_->run(bound, is_stepwise ? &*inspector_ : nullptr), result_numbers_};
+}
+
+}  // namespace reel::detail

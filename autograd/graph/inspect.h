@@ -1,0 +1,33 @@
+// Looking into a graph: its picture, and stepwise runs that time or check each command.
+#pragma once
+
+#include <reel/autograd/graphed.h>
+
+#include <chrono>
+
+#include "core/replay.h"
+
+namespace reel::detail {
+
+std::string to_dot(const Program& program);
+
+class Inspector final : public Replay::Observer {
+ public:
+  Inspector(const Program& program, GraphOptions options)
+      : program_(program),
+        checks_finite_(options.check_finite),
+        seconds_(program.commands.size()) {}
+
+  void before(int command) override;
+  void after(int command, std::span<void* const> addresses) override;
+  std::string time_table() const;
+
+ private:
+  const Program& program_;
+  bool checks_finite_;
+  std::vector<double> seconds_;
+  int64_t runs_ = 0;
+  std::chrono::steady_clock::time_point start_;
+};
+
+}  // namespace reel::detail

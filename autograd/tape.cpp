@@ -1,0 +1,151 @@
+#include <reel/autograd/tape.h>
+
+#include "autograd/arithmetic.h"
+#include "autograd/log.h"
+#include "core/copy.h"
+#include "core/dtypes.h"
+#include "core/fail.h"
+#include "core/geometry.h"
+#include "core/recorder.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+void require_inexact(const char* op, const Tensor& x) {
+  if (!is_inexact(x.dtype())) {
+    fail(op, "only floating and complex tensors have gradients, got ", x.dtype(), "; cast() it");
+  }
+}
+
+Tensor seed_for(const char* op, const Tensor& y, const char* remedy) {
+  if (y.numel() != 1 || !is_floating(y.dtype())) {
+    fail(op, "the loss must be a real scalar, got ", y.dtype(), " of shape ", y.shape(), "; ",
+         remedy);
+  }
+  return filled(op, y.shape(), 1, y.options());
+}
+
+}  // namespace
+
+Tensor Tensor::grad() const {
+  const Tensor& gathered = view_of(*this).slot.gathered;
+  if (!gathered.defined()) {
+    fail("grad", "this tensor is not a parameter; use parameter(), or Tape::watch and Tape::grad");
+  }
+  if (Recorder* recorder = Recorder::current()) recorder->note_use(*this);
+  return gathered;
+}
+
+Tensor parameter(const Tensor& initial) {
+  require_inexact("parameter", initial);
+  Tensor result = copy_of(initial);
+  view_of(result).slot.gathered = filled("parameter", initial.shape(), 0, initial.options());
+  return result;
+}
+
+Tensor detach(const Tensor& x) { return alias(x); }
+
+NoGrad::NoGrad() { Log::open_scope(this, nullptr); }
+NoGrad::~NoGrad() { Log::close_scope(this); }
+
+Tape::Tape() : log_(Log::share_current()), recorder_(Recorder::current()) {
+  is_outermost_ = log_ == nullptr;
+  if (is_outermost_) log_ = std::make_shared<Log>();
+  first_entry_ = log_->size();
+  Log::open_scope(this, log_);
+}
+
+Tape::~Tape() { Log::close_scope(this); }
+
+void Tape::require_unused(const char* op) const {
+  if (is_used_ || log_->is_closed) {
+    fail(op, "this tape has already given its gradients; make a new Tape for each step");
+  }
+  if (recorder_ != Recorder::current()) {
+    fail(op, "a graphed step cannot use a Tape from outside; make the Tape inside the step");
+  }
+}
+
+Tensor Tape::watch(const Tensor& x) {
+  require_unused("watch");
+  require_inexact("watch", x);
+  Tensor leaf = alias(x);
+  if (log_->knows(view_of(x))) {
+    log_->add_entry("watch", {x}, {leaf}, [](const Tensors& g, const Needs&) { return g; });
+  } else {
+    log_->add_leaf(leaf);
+  }
+  return leaf;
+}
+
+void Tape::backward(const Tensor& loss) {
+  constexpr const char* kNoParameter =
+      "the loss depends on no parameter. Make the Tape before computing the loss, and the weights "
+      "with parameter()";
+  require_unused("backward");
+  const Tensor seed = seed_for("backward", loss, "reduce it with sum() or mean()");
+  const int64_t y = log_->variable_of("backward", loss);
+  if (y == Log::kConstant) fail("backward", kNoParameter);
+  std::vector<int64_t> targets;
+  for (const auto& [tensor, variable] : log_->parameters()) targets.push_back(variable);
+
+  const NoGrad untaped;
+  is_used_ = true;
+  log_->is_closed = is_outermost_;
+  const Tensors gradients = log_->walk_back(first_entry_, y, seed, targets, is_outermost_);
+  std::vector<Tensors> rows;
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (gradients[i].defined())
+      rows.push_back({log_->parameters()[i].first.grad(), packed(gradients[i]), {}});
+  }
+  if (rows.empty()) fail("backward", kNoParameter);
+  update_rows(UpdateRule::Accumulate, rows);
+}
+
+Tensors Tape::grad(const Tensor& y, const Tensors& leaves, const Tensor& dy) {
+  require_unused("grad");
+  if (dy.defined() && !broadcasts_to(dy.shape(), y.shape())) {
+    fail("grad", "dy must have y's shape ", y.shape(), ", got ", dy.shape());
+  }
+  if (dy.defined() && dy.device() != y.device()) {
+    fail("grad", "y and dy are on different devices, ", y.device(), " and ", dy.device());
+  }
+  const int64_t start = log_->variable_of("grad", y);
+  if (start == Log::kConstant) {
+    fail("grad", "y depends on no parameter or watched tensor; compute it while the Tape lives");
+  }
+  std::vector<int64_t> targets;
+  for (const Tensor& leaf : leaves) {
+    targets.push_back(log_->variable_of("grad", leaf));
+    if (targets.back() == Log::kConstant) {
+      fail("grad", "leaf ", targets.size() - 1, " is not on this tape; use what watch() returns");
+    }
+  }
+  Tensor seed = dy.defined() ? dy : seed_for("grad", y, "pass dy");
+  if (seed.dtype() != y.dtype()) seed = copy_of(seed, y.dtype());
+  seed = view_into(seed, y.shape(), broadcast_strides(seed.shape(), seed.strides(), y.shape()));
+
+  Tensors gradients;
+  {
+    const NoGrad untaped;
+    is_used_ = true;
+    log_->is_closed = is_outermost_;
+    gradients = log_->walk_back(first_entry_, start, seed, targets, is_outermost_);
+  }
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!gradients[i].defined())
+      gradients[i] = filled("grad", leaves[i].shape(), 0, leaves[i].options());
+    if (!is_sole_owner(gradients[i])) gradients[i] = copy_of(gradients[i]);
+  }
+  if (!is_outermost_) {
+    log_->add_entry("grad", {y}, gradients, [](const Tensors&, const Needs&) -> Tensors {
+      fail("grad", "gradients of gradients are not supported; detach() the inner gradient");
+    });
+  }
+  return gradients;
+}
+
+}  // namespace reel
