@@ -1,0 +1,32 @@
+# Decides whether there is a CUDA back end (REEL_HAS_CUDA), and enables nvcc if it is to compile it.
+
+if(REEL_EMULATE_CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+  set(REEL_HAS_CUDA ON)
+  set(REEL_CUDA_SUMMARY "emulated on the CPU, for tests")
+  return()
+endif()
+
+if(REEL_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  set(REEL_HAS_CUDA OFF)
+  if(CMAKE_CUDA_COMPILER)
+    find_package(CUDAToolkit 12 QUIET)
+    set(REEL_HAS_CUDA ${CUDAToolkit_FOUND})
+  endif()
+else()
+  set(REEL_HAS_CUDA ${REEL_CUDA})
+endif()
+
+if(REEL_HAS_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    # The last one also carries PTX, which newer GPUs compile when they load it.
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 89-real 90)
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+  set(REEL_CUDA_SUMMARY "${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}")
+else()
+  set(REEL_CUDA_SUMMARY "off")
+endif()

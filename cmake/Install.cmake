@@ -1,0 +1,15 @@
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/reel)
+get_target_property(REEL_LIBRARY_TYPE reel TYPE)
+
+install(TARGETS reel EXPORT reel-targets FILE_SET HEADERS)
+install(EXPORT reel-targets NAMESPACE reel:: DESTINATION ${package_dir})
+configure_package_config_file(
+  cmake/reel-config.cmake.in ${PROJECT_BINARY_DIR}/reel-config.cmake
+  INSTALL_DESTINATION ${package_dir})
+write_basic_package_version_file(
+  ${PROJECT_BINARY_DIR}/reel-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/reel-config.cmake ${PROJECT_BINARY_DIR}/reel-config-version.cmake
+        DESTINATION ${package_dir})

@@ -1,0 +1,24 @@
+// What most ops need: the launch seam, the tape, and the helpers on shapes and dtypes.
+#pragma once
+
+#include "autograd/taping.h"
+#include "core/copy.h"
+#include "core/dtypes.h"
+#include "core/fail.h"
+#include "core/geometry.h"
+#include "core/launch.h"
+
+namespace reel::detail {
+
+inline void require_defined(const char* op, const char* name, const Tensor& tensor) {
+  if (!tensor.defined()) fail(op, name, " is an undefined tensor");
+}
+
+inline void require_same_device(const char* op, const Tensor& a, const Tensor& b) {
+  if (a.device() != b.device()) {
+    fail(op, "its tensors are on different devices, ", a.device(), " and ", b.device(),
+         "; move one with to()");
+  }
+}
+
+}  // namespace reel::detail

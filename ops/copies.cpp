@@ -1,0 +1,120 @@
+#include <reel/ops/creation.h>
+#include <reel/ops/views.h>
+
+#include "ops/common.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+void check_assignable(const std::string& name, const Tensor& destination) {
+  if (may_overlap_itself(destination)) {
+    fail("assign", name, " of shape ", destination.shape(),
+         " has elements that share memory, as after broadcast_to; clone() it first");
+  }
+}
+
+}  // namespace
+
+Tensor clone(const Tensor& x) { return tape_as_copy("clone", x, copy_of(x)); }
+
+Tensor contiguous(const Tensor& x) { return x.is_contiguous() ? x : clone(x); }
+
+Tensor cast(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? x : tape_as_copy("cast", x, copy_of(x, dtype));
+}
+
+Tensor to(const Tensor& x, Device device) {
+  if (x.device() == device) return x;
+  Tensor y = transfer(x, device);
+  if (is_taped(x))
+    tape_unary("to", x, y, [origin = x.device()](const Tensor& g) { return transfer(g, origin); });
+  return y;
+}
+
+Tensor concat(const Tensors& tensors, Axis axis) {
+  if (tensors.empty()) fail("concat", "needs at least one tensor");
+  const Tensor& first = tensors[0];
+  const int at = resolve_axis("concat", axis, first.shape());
+  DType dtype = first.dtype();
+  std::vector<int64_t> bounds{0};
+  for (const Tensor& tensor : tensors) {
+    const Shape& shape = tensor.shape();
+    if (shape.size() != first.shape().size() ||
+        without_axis(shape, at) != without_axis(first.shape(), at)) {
+      fail("concat", "shapes ", first.shape(), " and ", shape, " differ in more than axis ",
+           axis.value);
+    }
+    require_same_device("concat", first, tensor);
+    dtype = promote(dtype, tensor.dtype());
+    bounds.push_back(bounds.back() + shape[at]);
+  }
+  Tensor result =
+      allocate("concat", resized(first.shape(), at, bounds.back()), {dtype, first.device()});
+  for (size_t i = 0; i < tensors.size(); ++i)
+    copy_into(slice(result, at, bounds[i], bounds[i + 1]), tensors[i]);
+
+  if (std::ranges::any_of(tensors, [](const Tensor& tensor) { return is_taped(tensor); })) {
+    tape("concat", tensors, {result}, [at, bounds](const Tensors& g, const Needs& needs) {
+      Tensors parts;
+      for (size_t i = 0; i < needs.size(); ++i)
+        parts.push_back(slice(g[0], at, bounds[i], bounds[i + 1]));
+      return parts;
+    });
+  }
+  return result;
+}
+
+Tensor stack(const Tensors& tensors, Axis axis) {
+  if (tensors.empty()) fail("stack", "needs at least one tensor");
+  const int at = resolve_axis("stack", axis, with_axis(tensors[0].shape(), 0, 1));
+  Tensors slabs;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.shape() != tensors[0].shape()) {
+      fail("stack", "shapes must be equal, got ", tensors[0].shape(), " and ", tensor.shape());
+    }
+    slabs.push_back(unsqueeze(tensor, at));
+  }
+  return concat(slabs, at);
+}
+
+void assign(const Tensor& destination, const Tensor& source) {
+  check_assignable("the destination", destination);
+  if (!broadcasts_to(source.shape(), destination.shape())) {
+    fail("assign", "shape ", source.shape(), " does not broadcast to the destination's ",
+         destination.shape());
+  }
+  if (kind_of(source.dtype()) > kind_of(destination.dtype())) {
+    fail("assign", source.dtype(), " values do not fit in ", destination.dtype(),
+         "; cast() them first");
+  }
+  if (source.device() != destination.device())
+    return copy_into(destination, transfer(source, destination.device()));
+  copy_into(destination, may_overlap(destination, source) ? copy_of(source) : source);
+}
+
+void assign(const NamedTensors& destination, const NamedTensors& source) {
+  for (const auto& [name, tensor] : source) {
+    if (!destination.contains(name)) fail("assign", "the destination has no tensor \"", name, "\"");
+  }
+  // Everything is copied aside first: the two sets may overlap, and a failure must change nothing.
+  Tensors staged;
+  for (const auto& [name, tensor] : destination) {
+    const auto found = source.find(name);
+    if (found == source.end()) fail("assign", "the source has no tensor \"", name, "\"");
+    const Tensor& values = found->second;
+    if (values.shape() != tensor.shape() || values.dtype() != tensor.dtype()) {
+      fail("assign", "\"", name, "\" must be ", tensor.dtype(), " of shape ", tensor.shape(),
+           ", got ", values.dtype(), " of shape ", values.shape());
+    }
+    check_assignable('"' + name + '"', tensor);
+    staged.push_back(values.device() == tensor.device() ? copy_of(values)
+                                                        : transfer(values, tensor.device()));
+  }
+  auto next = staged.begin();
+  for (const auto& [name, tensor] : destination) copy_into(tensor, *next++);
+}
+
+}  // namespace reel

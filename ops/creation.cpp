@@ -1,0 +1,66 @@
+#include <reel/ops/creation.h>
+
+#include "kernels/generate/generate.h"
+#include "ops/common.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+Tensor make_ramp(Ramp ramp, Options options) {
+  if (options.dtype == DType::Bool) fail(ramp.name(), "is not defined for Bool");
+  Tensor result = allocate(ramp.name(), {ramp.count}, options);
+  launch(ramp, write(result));
+  return result;
+}
+
+bool are_integers(Scalar a, Scalar b, Scalar c) {
+  return !is_inexact(promote(a.dtype(), promote(b.dtype(), c.dtype())));
+}
+
+}  // namespace
+
+Tensor zeros(const Shape& shape, Options options) { return filled("zeros", shape, 0, options); }
+Tensor ones(const Shape& shape, Options options) { return filled("ones", shape, 1, options); }
+Tensor full(const Shape& shape, Scalar value, Options options) {
+  return filled("full", shape, value, options);
+}
+Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.options()); }
+Tensor ones_like(const Tensor& x) { return ones(x.shape(), x.options()); }
+Tensor full_like(const Tensor& x, Scalar value) { return full(x.shape(), value, x.options()); }
+
+Tensor arange(int64_t count, Options options) {
+  if (count < 0) fail("arange", "count must not be negative, got ", count);
+  return arange(0, count, 1, options);
+}
+
+Tensor arange(Scalar start, Scalar stop, Scalar step) {
+  return arange(start, stop, step,
+                {are_integers(start, stop, step) ? DType::Int64 : DType::Float32});
+}
+
+Tensor arange(Scalar start, Scalar stop, Scalar step, Options options) {
+  const double first = start.number().real(), stride = step.number().real();
+  const bool is_exact = are_integers(start, stop, step);
+  const long double span = is_exact ? static_cast<long double>(stop.integer()) - start.integer()
+                                    : stop.number().real() - first;
+  const long double steps = is_exact ? span / step.integer() : static_cast<double>(span) / stride;
+  if (stride == 0 || !(steps < 0x1p62L)) {
+    fail("arange", "steps of ", stride, " from ", first, " to ", stop.number().real(),
+         " are too many to count");
+  }
+  const auto count = static_cast<int64_t>(std::ceil(std::max(steps, 0.0L)));
+  return make_ramp({count, first, stride, 0, start.integer(), step.integer(),
+                    is_exact ? Ramp::Form::Integer : Ramp::Form::Stepped, options.dtype},
+                   options);
+}
+
+Tensor linspace(double start, double stop, int64_t count, Options options) {
+  if (count < 0) fail("linspace", "count must not be negative, got ", count);
+  const double step = count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0;
+  return make_ramp({count, start, step, stop, 0, 0, Ramp::Form::Spanning, options.dtype}, options);
+}
+
+}  // namespace reel

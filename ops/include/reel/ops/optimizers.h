@@ -1,0 +1,92 @@
+// Optimizers with PyTorch's formulas and defaults. Their settings and step count live in tensors,
+// so a graph follows them, and one command updates all parameters of a dtype.
+#pragma once
+
+#include <reel/core/tensor.h>
+
+namespace reel {
+
+struct AdamOptions {
+  double lr = 1e-3, beta1 = 0.9, beta2 = 0.999, eps = 1e-8, weight_decay = 0;
+};
+struct AdamWOptions {
+  double lr = 1e-3, beta1 = 0.9, beta2 = 0.999, eps = 1e-8, weight_decay = 1e-2;
+};
+struct SgdOptions {
+  double lr = 1e-3, momentum = 0, dampening = 0, weight_decay = 0;
+  bool nesterov = false;
+};
+
+template <class GroupOptions>
+struct ParameterGroup {
+  Tensors parameters;
+  GroupOptions options = {};
+};
+
+namespace detail {
+enum class UpdateRule;
+struct OptimizerGroup {
+  Tensors parameters;
+  std::vector<double> settings;
+};
+}  // namespace detail
+
+/// What all optimizers share. Copies share their state.
+class Optimizer {
+ public:
+  void zero_grad();
+  /// Updates every parameter from its grad(), in place.
+  void step();
+
+  /// For all groups, or for one. Takes effect between replays; throws inside a step being recorded.
+  void set_lr(double lr);
+  void set_lr(double lr, int group);
+
+  /// A snapshot: the running averages, the step count and each group's settings, rate included.
+  NamedTensors state() const;
+  /// Writes such a snapshot back in place, so existing graphs see it. It may be on any device.
+  void load_state(const NamedTensors& state);
+
+ protected:
+  Optimizer(const char* name, detail::UpdateRule rule,
+            const std::vector<detail::OptimizerGroup>& groups);
+
+ private:
+  struct Bucket {  // the parameters of one dtype on one device
+    Tensor steps;
+    std::vector<Tensors> rows;
+  };
+
+  detail::UpdateRule rule_;
+  std::vector<Bucket> buckets_;
+  std::vector<Tensors> gradient_rows_;
+  Tensors settings_;  // by group
+  NamedTensors state_;
+};
+
+class Adam : public Optimizer {
+ public:
+  explicit Adam(Tensors parameters, AdamOptions options = {});
+  explicit Adam(std::initializer_list<Tensor> parameters, AdamOptions options = {})
+      : Adam(Tensors(parameters), options) {}
+  explicit Adam(const std::vector<ParameterGroup<AdamOptions>>& groups);
+};
+
+/// Adam with the weight decay applied to the weights, not added to the gradients.
+class AdamW : public Optimizer {
+ public:
+  explicit AdamW(Tensors parameters, AdamWOptions options = {});
+  explicit AdamW(std::initializer_list<Tensor> parameters, AdamWOptions options = {})
+      : AdamW(Tensors(parameters), options) {}
+  explicit AdamW(const std::vector<ParameterGroup<AdamWOptions>>& groups);
+};
+
+class Sgd : public Optimizer {
+ public:
+  explicit Sgd(Tensors parameters, SgdOptions options = {});
+  explicit Sgd(std::initializer_list<Tensor> parameters, SgdOptions options = {})
+      : Sgd(Tensors(parameters), options) {}
+  explicit Sgd(const std::vector<ParameterGroup<SgdOptions>>& groups);
+};
+
+}  // namespace reel

@@ -1,0 +1,113 @@
+#include <reel/ops/creation.h>
+#include <reel/ops/elementwise.h>
+#include <reel/ops/views.h>
+
+#include "autograd/arithmetic.h"
+#include "ops/common.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+// A function that has a slope().
+template <class Function>
+Tensor sloped(const Tensor& x, DType dtype) {
+  Tensor y = map<Function>(dtype, {x});
+  if (is_taped(x)) {
+    tape_unary(Function::kName, x, y,
+               [point = Saved(Function::kSlopeOfResult ? y : x)](const Tensor& g) {
+                 return map<fn::Gradient<Function>>(g.dtype(), {g, *point});
+               });
+  }
+  return y;
+}
+
+template <class Function>
+Tensor sloped(const Tensor& x) {
+  return sloped<Function>(x, inexact_dtype(x.dtype()));
+}
+
+// A function whose derivative is the op `slope`.
+template <class Function>
+Tensor chained(const Tensor& x, Tensor (*slope)(const Tensor&)) {
+  Tensor y = map<Function>(inexact_dtype(x.dtype()), {x});
+  if (is_taped(x)) {
+    tape_unary(Function::kName, x, y, [slope, saved = Saved(x)](const Tensor& g) {
+      return map<fn::Chain>(g.dtype(), {g, slope(*saved)});
+    });
+  }
+  return y;
+}
+
+// A real function of a complex number.
+template <class Function, class Gradient>
+Tensor of_complex(const Tensor& z) {
+  Tensor y = map<Function>(z.dtype(), {z});
+  if (is_taped(z)) {
+    tape_unary(Function::kName, z, y, [saved = Saved(z)](const Tensor& g) {
+      return map<Gradient>(complex_dtype(g.dtype()), {g, *saved});
+    });
+  }
+  return y;
+}
+
+template <class Function>
+Tensor stepped(const Tensor& x) {
+  if (!is_inexact(x.dtype()) && !std::is_same_v<Function, fn::Sign>) return clone(x);
+  Tensor y = map<Function>(x.dtype(), {x});
+  if (is_taped(x)) tape_unary(Function::kName, x, y, zeros_like);
+  return y;
+}
+
+}  // namespace
+
+Tensor square(const Tensor& x) { return sloped<fn::Square>(x, x.dtype()); }
+Tensor relu(const Tensor& x) { return sloped<fn::Relu>(x, x.dtype()); }
+Tensor sqrt(const Tensor& x) { return sloped<fn::Sqrt>(x); }
+Tensor exp(const Tensor& x) { return sloped<fn::Exp>(x); }
+Tensor expm1(const Tensor& x) { return sloped<fn::Expm1>(x); }
+Tensor log(const Tensor& x) { return sloped<fn::Log>(x); }
+Tensor log1p(const Tensor& x) { return sloped<fn::Log1p>(x); }
+Tensor log2(const Tensor& x) { return sloped<fn::Log2>(x); }
+Tensor log10(const Tensor& x) { return sloped<fn::Log10>(x); }
+Tensor tanh(const Tensor& x) { return sloped<fn::Tanh>(x); }
+Tensor sigmoid(const Tensor& x) { return sloped<fn::Sigmoid>(x); }
+Tensor softplus(const Tensor& x) { return chained<fn::Softplus>(x, sigmoid); }
+Tensor sin(const Tensor& x) { return chained<fn::Sin>(x, cos); }
+Tensor cos(const Tensor& x) {
+  return chained<fn::Cos>(x, [](const Tensor& angle) { return -sin(angle); });
+}
+Tensor sign(const Tensor& x) { return stepped<fn::Sign>(x); }
+Tensor floor(const Tensor& x) { return stepped<fn::Floor>(x); }
+Tensor ceil(const Tensor& x) { return stepped<fn::Ceil>(x); }
+Tensor round(const Tensor& x) { return stepped<fn::Round>(x); }
+
+Tensor operator-(const Tensor& x) {
+  Tensor y = map<fn::Negate>(x.dtype(), {x});
+  if (is_taped(x)) tape_unary("negate", x, y, [](const Tensor& g) { return -g; });
+  return y;
+}
+
+Tensor abs(const Tensor& x) {
+  if (is_complex(x.dtype())) return of_complex<fn::Magnitude, fn::MagnitudeGradient>(x);
+  return sloped<fn::Abs>(x, x.dtype());
+}
+
+Tensor angle(const Tensor& x) {
+  return of_complex<fn::Angle, fn::AngleGradient>(cast(x, complex_dtype(x.dtype())));
+}
+
+Tensor conj(const Tensor& x) {
+  if (!is_complex(x.dtype())) return x;
+  Tensor y = map<fn::Conjugate>(x.dtype(), {x});
+  if (is_taped(x)) tape_unary("conj", x, y, [](const Tensor& g) { return conj(g); });
+  return y;
+}
+
+Tensor isnan(const Tensor& x) { return map<fn::NotEqual>(x.dtype(), {x, x}); }
+Tensor isfinite(const Tensor& x) { return map<fn::IsFinite>(inexact_dtype(x.dtype()), {x}); }
+Tensor logical_not(const Tensor& x) { return map<fn::Equal>(x.dtype(), {x, 0}); }
+
+}  // namespace reel

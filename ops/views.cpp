@@ -1,0 +1,176 @@
+#include <reel/ops/creation.h>
+#include <reel/ops/views.h>
+
+#include "ops/common.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+// Tapes a view of some of x's elements: its gradient goes to the same view of zeros.
+template <class MakeView>
+Tensor partial_view(const char* op, const Tensor& x, MakeView make_view) {
+  Tensor y = make_view(x);
+  if (is_taped(x)) {
+    tape_unary(op, x, y,
+               [op, make_view, shape = x.shape(), options = x.options()](const Tensor& g) {
+                 Tensor gradient = filled(op, shape, 0, options);
+                 copy_into(make_view(gradient), g);
+                 return gradient;
+               });
+  }
+  return y;
+}
+
+Tensor reshaped_as(const char* op, const Tensor& x, Tensor y) {
+  if (is_taped(x))
+    tape_unary(op, x, y, [shape = x.shape()](const Tensor& g) { return reshape(g, shape); });
+  return y;
+}
+
+Shape infer_shape(const Tensor& x, const Shape& wanted) {
+  Shape shape = wanted;
+  const int64_t* unknown = std::ranges::find(wanted, -1);
+  if (unknown != wanted.end()) {
+    shape[unknown - wanted.begin()] = 1;
+    const int64_t known = element_count("reshape", shape);
+    if (known == 0) fail("reshape", "the -1 in ", wanted, " could be any size");
+    shape[unknown - wanted.begin()] = x.numel() / known;
+  }
+  if (element_count("reshape", shape) != x.numel())
+    fail("reshape", "cannot turn shape ", x.shape(), " into ", wanted);
+  return shape;
+}
+
+Tensor part_of(const char* op, const Tensor& x, int64_t part) {
+  return partial_view(op, x, [part](const Tensor& whole) {
+    Shape strides = whole.strides();
+    for (int axis = 0; axis < strides.size(); ++axis) strides[axis] *= 2;
+    const DType dtype = real_dtype(whole.dtype());
+    return view_into(whole, whole.shape(), strides, part * size_of(dtype), dtype);
+  });
+}
+
+}  // namespace
+
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  const Shape sizes = infer_shape(x, shape);
+  return reshaped_as("reshape", x, view_into(packed(x), sizes, contiguous_strides(sizes)));
+}
+
+Tensor squeeze(const Tensor& x) {
+  Shape shape, strides;
+  for (int axis = 0; axis < x.shape().size(); ++axis) {
+    if (x.shape()[axis] == 1) continue;
+    shape.push_back(x.shape()[axis]);
+    strides.push_back(x.strides()[axis]);
+  }
+  return reshaped_as("squeeze", x, view_into(x, shape, strides));
+}
+
+Tensor squeeze(const Tensor& x, Axis axis) {
+  const int at = resolve_axis("squeeze", axis, x.shape());
+  if (x.shape()[at] != 1)
+    fail("squeeze", "axis ", axis.value, " of shape ", x.shape(), " does not have size 1");
+  return reshaped_as("squeeze", x,
+                     view_into(x, without_axis(x.shape(), at), without_axis(x.strides(), at)));
+}
+
+Tensor unsqueeze(const Tensor& x, Axis axis) {
+  const int at = resolve_axis("unsqueeze", axis, with_axis(x.shape(), 0, 1));
+  return reshaped_as("unsqueeze", x,
+                     view_into(x, with_axis(x.shape(), at, 1), with_axis(x.strides(), at, 1)));
+}
+
+Tensor permute(const Tensor& x, const Axes& axes) {
+  const int rank = x.shape().size();
+  if (std::ssize(axes.values) != rank) {
+    fail("permute", "shape ", x.shape(), " needs ", rank, " axes, got ", axes.values.size());
+  }
+  Shape shape, strides;
+  std::vector<int> inverse(rank, -1);
+  for (const Axis axis : axes.values) {
+    const int from = resolve_axis("permute", axis, x.shape());
+    if (inverse[from] >= 0) fail("permute", "axis ", from, " is given twice");
+    inverse[from] = shape.size();
+    shape.push_back(x.shape()[from]);
+    strides.push_back(x.strides()[from]);
+  }
+  Tensor y = view_into(x, shape, strides);
+  if (is_taped(x))
+    tape_unary("permute", x, y, [inverse](const Tensor& g) { return permute(g, inverse); });
+  return y;
+}
+
+Tensor transpose(const Tensor& x, Axis axis0, Axis axis1) {
+  const int first = resolve_axis("transpose", axis0, x.shape());
+  const int second = resolve_axis("transpose", axis1, x.shape());
+  Shape shape = x.shape(), strides = x.strides();
+  std::swap(shape[first], shape[second]);
+  std::swap(strides[first], strides[second]);
+  Tensor y = view_into(x, shape, strides);
+  if (is_taped(x))
+    tape_unary("transpose", x, y, [=](const Tensor& g) { return transpose(g, first, second); });
+  return y;
+}
+
+Tensor slice(const Tensor& x, Axis axis, int64_t start, int64_t stop, int64_t step) {
+  const int at = resolve_axis("slice", axis, x.shape());
+  if (step == 0) fail("slice", "step must not be 0");
+  const int64_t size = x.shape()[at], back = step < 0 ? 1 : 0;
+  const auto clip = [&](int64_t position) {
+    return std::clamp(position < 0 ? position + size : position, -back, size - back);
+  };
+  step = std::clamp(step, -size - 1, size + 1);
+  start = clip(start);
+  stop = clip(stop);
+  const int64_t count =
+      std::max<int64_t>(0, ceil_div(step > 0 ? stop - start : start - stop, std::abs(step)));
+  return partial_view("slice", x, [=](const Tensor& whole) {
+    const int64_t stride = whole.strides()[at];
+    return view_into(whole, resized(whole.shape(), at, count),
+                     resized(whole.strides(), at, count > 1 ? stride * step : stride),
+                     start * stride * size_of(whole.dtype()), whole.dtype());
+  });
+}
+
+Tensor select(const Tensor& x, Axis axis, int64_t index) {
+  const int at = resolve_axis("select", axis, x.shape());
+  const int64_t size = x.shape()[at];
+  if (index < -size || index >= size) {
+    fail("select", "index ", index, " is out of range for axis ", axis.value, " of shape ",
+         x.shape());
+  }
+  return partial_view(
+      "select", x, [at, position = index < 0 ? index + size : index](const Tensor& whole) {
+        return view_into(whole, without_axis(whole.shape(), at), without_axis(whole.strides(), at),
+                         position * whole.strides()[at] * size_of(whole.dtype()), whole.dtype());
+      });
+}
+
+Tensor flip(const Tensor& x, Axis axis) {
+  const int at = resolve_axis("flip", axis, x.shape());
+  const int64_t stride = x.strides()[at];
+  Tensor y = view_into(x, x.shape(), resized(x.strides(), at, -stride),
+                       (x.shape()[at] - 1) * stride * size_of(x.dtype()), x.dtype());
+  if (is_taped(x)) tape_unary("flip", x, y, [at](const Tensor& g) { return flip(g, at); });
+  return y;
+}
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  element_count("broadcast_to", shape);
+  if (!broadcasts_to(x.shape(), shape))
+    fail("broadcast_to", "shape ", x.shape(), " does not broadcast to ", shape);
+  return tape_as_copy("broadcast_to", x,
+                      view_into(x, shape, broadcast_strides(x.shape(), x.strides(), shape)));
+}
+
+Tensor real(const Tensor& x) { return is_complex(x.dtype()) ? part_of("real", x, 0) : x; }
+
+Tensor imag(const Tensor& x) {
+  return is_complex(x.dtype()) ? part_of("imag", x, 1) : zeros_like(x);
+}
+
+}  // namespace reel
