@@ -1,0 +1,277 @@
+// The runtime calls that reel makes, defined against the real headers. Work waits in its stream's
+// queue for as long as CUDA allows, so that a missing synchronisation shows.
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "tests/emulator/machine.h"
+
+using Work = std::function<void()>;
+
+// NOLINTBEGIN(readability-identifier-naming): CUDA's own names
+struct CUgraph_st {
+  std::vector<Work> nodes;
+};
+struct CUgraphExec_st {
+  std::shared_ptr<const std::vector<Work>> nodes;
+};
+struct CUstream_st {
+  std::vector<Work> queue;
+  std::unique_ptr<CUgraph_st> capture;
+  std::thread::id capturer;
+  bool is_invalidated = false;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace emulator {
+namespace {
+
+struct Runtime {
+  std::mutex mutex;
+  std::list<CUstream_st> streams;
+  Counters counters{};
+  int64_t calls_to_failure = 0;
+};
+
+Runtime& runtime() {
+  static auto* const instance = new Runtime();
+  return *instance;
+}
+
+thread_local cudaError_t last_error = cudaSuccess;
+
+template <class Body>
+cudaError_t releasing_call(Body body) {
+  const std::scoped_lock lock(runtime().mutex);
+  const cudaError_t status = body();
+  if (status != cudaSuccess) last_error = status;
+  return status;
+}
+
+bool is_chosen_to_fail() {
+  return runtime().calls_to_failure > 0 && --runtime().calls_to_failure == 0;
+}
+
+template <class Body>
+cudaError_t call(Body body) {
+  return releasing_call([&] { return is_chosen_to_fail() ? cudaErrorUnknown : body(); });
+}
+
+CUstream_st& checked(cudaStream_t stream) {
+  const auto is_it = [&](const CUstream_st& each) { return &each == stream; };
+  if (std::ranges::none_of(runtime().streams, is_it))
+    fault("work on the default stream, or on a destroyed one");
+  return *stream;
+}
+
+CUstream_st* own_capture() {
+  for (CUstream_st& stream : runtime().streams) {
+    if (stream.capture && stream.capturer == std::this_thread::get_id()) return &stream;
+  }
+  return nullptr;
+}
+
+cudaError_t invalidate(CUstream_st& stream) {
+  stream.is_invalidated = true;
+  return cudaErrorStreamCaptureUnsupported;
+}
+
+void drain(CUstream_st& stream) {
+  for (const Work& work : std::exchange(stream.queue, {})) work();
+}
+
+cudaError_t enqueue(cudaStream_t handle, Work work) {
+  constexpr size_t kQueueDepth = 1024;
+  CUstream_st& stream = checked(handle);
+  if (!stream.capture && own_capture() != nullptr)
+    fault("work escaped a capture: it went to another stream");
+  if (stream.is_invalidated) return cudaErrorStreamCaptureInvalidated;
+  if (stream.queue.size() == kQueueDepth) drain(stream);
+  (stream.capture ? stream.capture->nodes : stream.queue).push_back(std::move(work));
+  return cudaSuccess;
+}
+
+}  // namespace
+
+void fail_call(int64_t n) { runtime().calls_to_failure = n; }
+bool is_failure_pending() { return runtime().calls_to_failure > 0; }
+
+Counters counters() {
+  const std::scoped_lock lock(runtime().mutex);
+  Counters now = runtime().counters;
+  now.live_streams = std::ssize(runtime().streams);
+  return now;
+}
+
+cudaError_t launch(std::function<void()> kernel, std::vector<uintptr_t> words, dim3 grid,
+                   dim3 block, size_t shared_bytes, cudaStream_t stream) {
+  return call([&] {
+    const uint64_t threads = uint64_t{block.x} * block.y * block.z;
+    if (grid.x == 0 || grid.y == 0 || grid.z == 0 || grid.x > INT32_MAX || grid.y > 65535 ||
+        grid.z > 65535 || threads == 0 || threads > 1024 || block.z > 64) {
+      return cudaErrorInvalidConfiguration;
+    }
+    if (shared_bytes > kMaxSharedBytes) return cudaErrorInvalidValue;
+    ++runtime().counters.launches;
+    return enqueue(stream, [=, body = std::move(kernel), arguments = std::move(words)] {
+      with_device_access(arguments, [&] { run_grid(body, grid, block, shared_bytes); });
+    });
+  });
+}
+
+}  // namespace emulator
+
+using namespace emulator;
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
+
+const char* cudaGetErrorString(cudaError_t /*error*/) { return "emulated error"; }
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = CUDART_VERSION;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  return call([&] { return *count = 1, cudaSuccess; });
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  return call([&] { return *device = 0, cudaSuccess; });
+}
+
+cudaError_t cudaSetDevice(int device) {
+  return call([&] { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; });
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*function*/) {
+  return call([&] { return *attributes = {}, cudaSuccess; });
+}
+
+cudaError_t cudaMalloc(void** address, size_t bytes) {
+  return call([&] {
+    if (CUstream_st* capture = own_capture()) return invalidate(*capture);
+    *address = allocate_device_memory(bytes);
+    if (*address == nullptr) return cudaErrorMemoryAllocation;
+    ++runtime().counters.allocations;
+    ++runtime().counters.live_allocations;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaFree(void* address) {
+  return releasing_call([&] {
+    if (CUstream_st* capture = own_capture()) return invalidate(*capture);
+    for (CUstream_st& stream : runtime().streams) drain(stream);
+    free_device_memory(address);
+    --runtime().counters.live_allocations;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  return call([&] {
+    const bool to_device = kind != cudaMemcpyDeviceToHost,
+               from_device = kind != cudaMemcpyHostToDevice;
+    if (is_device_address(to) != to_device || is_device_address(from) != from_device) {
+      fault("a copy's direction does not match its pointers");
+    }
+    if (checked(stream).capture && !(to_device && from_device)) {
+      fault("a captured copy uses host memory, which every replay would touch again");
+    }
+    ++runtime().counters.copies;
+    return enqueue(stream, [=] {
+      const uintptr_t words[] = {reinterpret_cast<uintptr_t>(to),
+                                 reinterpret_cast<uintptr_t>(from)};
+      if (std::max(words[0], words[1]) - std::min(words[0], words[1]) < bytes)
+        fault("a copy overlaps itself");
+      if (to_device) require_allocated(to, bytes);
+      if (from_device) require_allocated(from, bytes);
+      with_device_access(words, [&] { std::memcpy(to, from, bytes); });
+    });
+  });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  if (flags != cudaStreamNonBlocking) fault("only non-blocking streams are modelled");
+  return call([&] { return *stream = &runtime().streams.emplace_back(), cudaSuccess; });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return releasing_call([&] {
+    if (checked(stream).capture) fault("a stream was destroyed while capturing");
+    drain(*stream);
+    runtime().streams.remove_if([&](const CUstream_st& each) { return &each == stream; });
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return call([&] {
+    if (checked(stream).capture) return invalidate(*stream);
+    if (own_capture() != nullptr) fault("synchronisation inside a capture");
+    ++runtime().counters.synchronisations;
+    drain(*stream);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  if (mode != cudaStreamCaptureModeThreadLocal) fault("only thread-local capture is modelled");
+  return call([&] {
+    if (checked(stream).capture) return cudaErrorIllegalState;
+    stream->capture = std::make_unique<CUgraph_st>();
+    stream->capturer = std::this_thread::get_id();
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  return releasing_call([&] {
+    *graph = nullptr;
+    if (!checked(stream).capture) return cudaErrorIllegalState;
+    if (stream->capturer != std::this_thread::get_id()) return cudaErrorStreamCaptureWrongThread;
+    // Even a failing call ends the capture.
+    std::unique_ptr<CUgraph_st> captured = std::move(stream->capture);
+    if (std::exchange(stream->is_invalidated, false)) return cudaErrorStreamCaptureInvalidated;
+    if (is_chosen_to_fail()) return cudaErrorUnknown;
+    *graph = captured.release();
+    ++runtime().counters.live_graphs;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 unsigned long long /*flags*/) {
+  return call([&] {
+    *executable = new CUgraphExec_st{std::make_shared<const std::vector<Work>>(graph->nodes)};
+    runtime().counters.graph_nodes = std::ssize(graph->nodes);
+    ++runtime().counters.live_graphs;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  return call([&] {
+    if (checked(stream).capture) return invalidate(*stream);
+    ++runtime().counters.graph_launches;
+    return enqueue(stream, [nodes = executable->nodes] {
+      for (const Work& node : *nodes) node();
+    });
+  });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return releasing_call([] { return --runtime().counters.live_graphs, cudaSuccess; });
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  delete executable;
+  return releasing_call([] { return --runtime().counters.live_graphs, cudaSuccess; });
+}
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
