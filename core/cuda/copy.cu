@@ -34,7 +34,7 @@ __global__ void write_literal(const __grid_constant__ Literal literal, unsigned 
 
 cudaError_t cuda::probe_kernel_image() {
   cudaFuncAttributes attributes{};
-  return cudaFuncGetAttributes(&attributes, write_literal);
+  return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(&write_literal));
 }
 
 void Copy::cuda(const Operands& operands, Stream stream) const {

@@ -63,9 +63,9 @@ class CpuCascade {
 
   void backward(const CascadeBackward::Operands& operands) {
     const bool finds_taps = operands.b_gradient != nullptr || operands.a_gradient != nullptr;
-    // Of order 0 there are no states to keep, and any address will do.
-    const auto* kept =
-        static_cast<const double*>(cascade_.order == 0 ? operands.plan : operands.checkpoints);
+    // Without states or steps there are no checkpoints, and any address will do.
+    const auto* kept = static_cast<const double*>(
+        operands.checkpoints != nullptr ? operands.checkpoints : operands.plan);
     const auto run = [&](const Stage& stage, const Wide* from, Wide* to, bool is_final) {
       const double* checkpoints = is_final && finds_taps ? kept : nullptr;
       for_each_group(stage, from, to,
