@@ -117,10 +117,10 @@ void fit(const Arguments& arguments) {
   print_bands(equaliser);
   std::printf("error-to-signal ratio: %.1f dB\n", final_db);
   std::cout << "device: " << device << '\n';
-  std::printf("training: %zu steps in %.2f s, %.0f steps per second, %d commands a step\n",
-              training.losses.size(), training.seconds,
-              static_cast<double>(training.losses.size()) / training.seconds,
-              static_cast<int>(training.commands));
+  std::printf("training: %zu steps in %.2f s, %.0f steps per second\n", training.losses.size(),
+              training.seconds, static_cast<double>(training.losses.size()) / training.seconds);
+  std::cout << "graph: " << training.graph.commands << " commands, " << training.graph.arena_bytes
+            << " bytes of arena for " << training.graph.peak_live_bytes << " live\n";
   std::cout << "wrote sos.npy, fitted.wav, loss.csv and report.svg to " << out.string() << '\n';
   if (final_db > -20) {
     std::cerr << "warning: a poor fit. The recordings must be aligned to the sample, of the same "

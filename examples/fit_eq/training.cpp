@@ -178,6 +178,6 @@ Training train(Equaliser& equaliser, const reel::Tensor& input, const reel::Tens
   show_progress(1, training.losses.size(), best_loss);
   training.seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  training.commands = step.stats().commands;
+  training.graph = step.stats();
   return training;
 }

@@ -10,7 +10,7 @@ struct TrainingOptions {
 struct Training {
   std::vector<double> losses;  // the error-to-signal ratio before each step, in dB
   double seconds = 0;
-  int64_t commands = 0;  // in the graph of one step
+  reel::GraphStats graph{};
 };
 
 /// Error energy over target energy, in dB.

@@ -2,6 +2,7 @@
 // queue for as long as CUDA allows, so that a missing synchronisation shows.
 #include <algorithm>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <utility>

@@ -1,0 +1,62 @@
+find_package(GTest REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+function(reel_add_test_program name)
+  add_executable(${name} ${ARGN})
+  reel_set_flags(${name})
+  # Tests spend their time in the library, and their own optimisation would double the build's.
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE reel::reel GTest::gtest_main hwy::hwy)
+endfunction()
+
+# Adds the tests of reel_tests that match `filter`, in two halves that can run side by side.
+function(reel_add_suite name filter)
+  foreach(half 0 1)
+    add_test(NAME ${name}_${half} COMMAND reel_tests --gtest_filter=${filter} --gtest_brief=1)
+    set_tests_properties(${name}_${half} PROPERTIES
+      ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${half};${ARGN}"
+      SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests.\n. +SKIPPED . [0-9]+ tests.\n$")
+  endforeach()
+endfunction()
+
+function(reel_add_script name)
+  add_test(NAME ${name} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/scripts/${name}.py ${ARGN})
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS *_test.cpp records/*.cpp support/*.cpp)
+reel_add_test_program(reel_tests ${suites})
+set_source_files_properties(tensor_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS REEL_TEST_HAS_CUDA=$<BOOL:${REEL_HAS_CUDA}>)
+
+if(REEL_EMULATE_CUDA)
+  target_sources(reel_tests PRIVATE cuda/emulated_library_test.cpp)
+  # Without the cache, every tensor is freshly poisoned and has guards at its very ends. With it,
+  # no cudaFree waits for the queue, so a missing synchronisation shows.
+  reel_add_suite(emulated_ops "Op.*_cuda" REEL_REQUIRE_GPU=1 REEL_MEMORY_CACHE=0)
+  reel_add_suite(emulated "*/cuda:EmulatedLibrary.*:Grids.*" REEL_REQUIRE_GPU=1)
+
+  reel_emulate_kernels(cuda/contract_test.cu cuda/planted_bugs_test.cu)
+  reel_add_test_program(reel_emulator_tests cuda/contract_test.cu cuda/planted_bugs_test.cu)
+  add_test(NAME emulator COMMAND reel_emulator_tests --gtest_brief=1)
+  if(REEL_BUILD_EXAMPLES)
+    reel_add_script(fit_eq_on_gpu_test $<TARGET_FILE:fit_eq>)
+  endif()
+  return()
+endif()
+
+reel_add_suite(cpu "-*cuda")
+if(REEL_HAS_CUDA)
+  reel_add_suite(gpu "*cuda")
+  reel_add_test_program(reel_cuda_probes cuda/contract_test.cu)
+  reel_set_nvcc_flags(reel_cuda_probes)
+  add_test(NAME gpu_probes COMMAND reel_cuda_probes)
+  set_tests_properties(gpu_probes PROPERTIES SKIP_REGULAR_EXPRESSION "there is no GPU")
+endif()
+if(REEL_BUILD_EXAMPLES)
+  reel_add_script(fit_eq_test $<TARGET_FILE:fit_eq>)
+  reel_add_script(source_tree_test $<TARGET_FILE:train_filter>)
+endif()
+if(NOT REEL_SANITIZE)
+  reel_add_script(install_test ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
+endif()

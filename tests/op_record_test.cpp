@@ -1,0 +1,227 @@
+// The generic checks, for every op record on every device.
+#include "tests/support/op_record.h"
+
+#include <random>
+
+#include "tests/support/testing.h"
+
+namespace reel::test {
+namespace {
+
+const OpRecords& all_records() {
+  static const OpRecords records = [] {
+    OpRecords all;
+    for (const OpRecords& part : {elementwise_records(), array_records(), filter_records()}) {
+      all.insert(all.end(), part.begin(), part.end());
+    }
+    return all;
+  }();
+  return records;
+}
+
+bool has_gradient(const Tensor& x) { return is_floating(x.dtype()) || is_complex(x.dtype()); }
+
+// The same values with gaps between them, the last axis reversed, and the axes in reverse order.
+Tensor scattered(const Tensor& x) {
+  std::vector<int64_t> sizes, reversed;
+  for (int axis = x.shape().size() - 1; axis >= 0; --axis) {
+    sizes.push_back(x.shape()[axis]);
+    reversed.push_back(axis);
+  }
+  sizes.push_back(2);
+  Tensor view = permute(select(zeros(sizes, x.options()), -1, 1), reversed);
+  if (!reversed.empty()) view = flip(view, -1);
+  assign(view, x);
+  return view;
+}
+
+class Op : public DeviceTest,
+           public ::testing::WithParamInterface<std::tuple<size_t, const char*>> {
+ protected:
+  void SetUp() override { choose_device(std::get<1>(GetParam())); }
+
+  static const OpRecord& record() { return all_records()[std::get<0>(GetParam())]; }
+
+  Tensor random(const Input& input, bool is_double) {
+    std::uniform_real_distribution<double> noise(input.low, input.high);
+    std::vector<std::complex<double>> values(broadcast_to(zeros({}), input.shape).numel());
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] = input.centre[i % input.centre.size()] + noise(engine_);
+      if (input.kind == Input::kComplex) values[i].imag(noise(engine_));
+      if (input.kind == Input::kBool) values[i] = values[i].real() > 0 ? 1 : 0;
+    }
+    const DType dtypes[] = {is_double ? DType::Float64 : DType::Float32,
+                            is_double ? DType::Complex128 : DType::Complex64, DType::Float64,
+                            DType::Bool};
+    return tensor(values, input.shape, {dtypes[input.kind], device});
+  }
+
+  Tensors random(const Sample& sample, bool is_double) {
+    Tensors inputs;
+    for (const Input& input : sample) inputs.push_back(random(input, is_double));
+    return inputs;
+  }
+
+  Tensor random_like(const Tensor& x) {
+    return cast(
+        random(Input{x.shape(), is_complex(x.dtype()) ? Input::kComplex : Input::kReal}, false),
+        x.dtype());
+  }
+
+  // From the inputs and then dy: the result, and the gradient of each input that has one.
+  static Tensors result_and_gradients(Tensors inputs) {
+    const Tensor dy = inputs.back();
+    inputs.pop_back();
+    Tape tape;
+    Tensors leaves;
+    for (Tensor& input : inputs) {
+      if (has_gradient(input)) leaves.push_back(input = tape.watch(input));
+    }
+    Tensors results{record().op(inputs)};
+    if (!has_gradient(results[0])) return results;
+    for (const Tensor& gradient : tape.grad(results[0], leaves, dy)) results.push_back(gradient);
+    return results;
+  }
+
+  Tensors with_dy(Tensors inputs) {
+    inputs.push_back(random_like(record().op(inputs)));
+    return inputs;
+  }
+
+  static void expect_identical(const Tensors& actual, const Tensors& expected) {
+    ASSERT_EQ(actual.size(), expected.size());
+    for (size_t i = 0; i < actual.size(); ++i)
+      EXPECT_TRUE(identical(actual[i], expected[i])) << "result " << i;
+  }
+
+  static void for_each_sample(const std::function<void(const Sample&)>& check) {
+    for (size_t i = 0; i < record().samples.size(); ++i) {
+      SCOPED_TRACE("sample " + std::to_string(i));
+      check(record().samples[i]);
+    }
+  }
+
+  // The reference's rate of change along a direction of one input, weighted by dy.
+  static Real reference_slope(Arrays inputs, size_t which, const Array& direction,
+                              const Array& dy) {
+    constexpr Real kStep = 1e-8;
+    const Array centre = inputs[which];
+    Real total = 0;
+    for (const Real sign : {1, -1}) {
+      for (size_t i = 0; i < centre.values.size(); ++i) {
+        inputs[which].values[i] = centre.values[i] + sign * kStep * direction.values[i];
+      }
+      const Array y = record().reference(inputs);
+      for (size_t i = 0; i < y.values.size(); ++i)
+        total += sign * (std::conj(dy.values[i]) * y.values[i]).real();
+    }
+    return total / (2 * kStep);
+  }
+
+  static void expect_slope(const Tensor& gradient, const Array& direction, Real expected) {
+    const Array taped(gradient);
+    Real slope = 0, squares = 0;
+    for (size_t i = 0; i < taped.values.size(); ++i) {
+      slope += (std::conj(taped.values[i]) * direction.values[i]).real();
+      squares += std::norm(taped.values[i]);
+    }
+    EXPECT_NEAR(slope, expected, 1e-7 * (1 + std::sqrt(squares)));
+  }
+
+ private:
+  std::mt19937_64 engine_{7};
+};
+
+TEST_P(Op, MatchesItsReference) {
+  for_each_sample([&](const Sample& sample) {
+    for (const bool is_double : {false, true}) {
+      const Tensors inputs = random(sample, is_double);
+      const Tensor expected = record().reference(Arrays(inputs.begin(), inputs.end())).to_tensor();
+      for_each_simd_target(device, [&] {
+        const Tensor y = record().op(inputs);
+        EXPECT_EQ(y.device(), device);
+        EXPECT_TRUE(close(y, expected, is_double ? record().double_tolerance : 1e-6));
+      });
+    }
+  });
+}
+
+TEST_P(Op, HasTheGradientsOfItsReference) {
+  for_each_sample([&](const Sample& sample) {
+    const Tensors singles = with_dy(random(sample, false));
+    Tensors doubles;
+    for (const Tensor& x : singles) {
+      doubles.push_back(has_gradient(x)
+                            ? cast(x, is_complex(x.dtype()) ? DType::Complex128 : DType::Float64)
+                            : x);
+    }
+    if (!has_gradient(doubles.back())) return;
+    const Arrays inputs(doubles.begin(), doubles.end() - 1);
+    Arrays directions;
+    std::vector<Real> slopes;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!has_gradient(doubles[i])) continue;
+      directions.emplace_back(random_like(doubles[i]));
+      slopes.push_back(reference_slope(inputs, i, directions.back(), Array(doubles.back())));
+    }
+    for_each_simd_target(device, [&] {
+      const Tensors wide = result_and_gradients(doubles), narrow = result_and_gradients(singles);
+      for (size_t i = 0; i < slopes.size(); ++i) {
+        SCOPED_TRACE("gradient " + std::to_string(i));
+        expect_slope(wide[i + 1], directions[i], slopes[i]);
+        EXPECT_TRUE(close(narrow[i + 1], wide[i + 1], 1e-4));
+      }
+    });
+  });
+}
+
+TEST_P(Op, GivesZeroForAZeroGradientEvenAtNaN) {
+  Tensors inputs = with_dy(random(record().samples[0], true));
+  inputs.back() = zeros_like(inputs.back());
+  Tensor& signal = inputs[inputs.size() - 2];
+  if (has_gradient(signal)) signal = full_like(signal, NAN);
+  const Tensors results = result_and_gradients(inputs);
+  for (size_t i = 1; i < results.size(); ++i)
+    EXPECT_TRUE(identical(results[i], zeros_like(results[i])));
+}
+
+TEST_P(Op, DependsOnNeitherStridesNorThreads) {
+  for_each_sample([&](const Sample& sample) {
+    const Tensors inputs = with_dy(random(sample, false));
+    const Tensors expected = result_and_gradients(inputs);
+    Tensors views;
+    for (const Tensor& input : inputs) views.push_back(scattered(input));
+    const int threads = num_threads();
+    set_num_threads(1);
+    expect_identical(result_and_gradients(views), expected);
+    set_num_threads(threads);
+  });
+}
+
+TEST_P(Op, ReplaysAsItRunsEagerly) {
+  for_each_sample([&](const Sample& sample) {
+    auto step = graphed(&Op::result_and_gradients);
+    for (int call = 0; call < 3; ++call) {
+      const Tensors inputs = with_dy(random(sample, false));
+      expect_identical(step(inputs), result_and_gradients(inputs));
+    }
+    EXPECT_EQ(step.stats().graphs_built, 1);
+  });
+}
+
+TEST_P(Op, RefusesInvalidInputs) {
+  for (const InvalidCall& call : record().invalid)
+    EXPECT_ERROR(call.message, record().op(random(call.inputs, false)));
+  EXPECT_ERROR("undefined", record().op(Tensors(record().samples[0].size())));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Op,
+                         ::testing::Combine(::testing::Range<size_t>(0, all_records().size()),
+                                            ::testing::Values("cpu", "cuda")),
+                         [](const auto& each) {
+                           return all_records()[std::get<0>(each.param)].name + "_" +
+                                  std::get<1>(each.param);
+                         });
+
+}  // namespace
+}  // namespace reel::test

@@ -1,0 +1,37 @@
+// One record describes an op, and op_record_test.cpp puts it through every generic check.
+#pragma once
+
+#include "tests/support/array.h"
+
+namespace reel::test {
+
+/// How to make one input: `centre` (repeated to fill the shape) plus uniform noise.
+struct Input {
+  enum Kind { kReal, kComplex, kAlwaysDouble, kBool };
+  Shape shape;
+  Kind kind = kReal;
+  double low = -1, high = 1;
+  std::vector<double> centre = {0};
+};
+using Sample = std::vector<Input>;
+
+struct InvalidCall {
+  Sample inputs;
+  std::string message;  // a part of it
+};
+
+struct OpRecord {
+  std::string name;
+  Function op;
+  std::function<Array(const Arrays&)> reference;
+  std::vector<Sample> samples;
+  std::vector<InvalidCall> invalid = {};
+  double double_tolerance = 1e-13;  // of the peak; single precision always gets 1e-6
+};
+using OpRecords = std::vector<OpRecord>;
+
+OpRecords elementwise_records();
+OpRecords array_records();
+OpRecords filter_records();
+
+}  // namespace reel::test

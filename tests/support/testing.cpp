@@ -1,0 +1,84 @@
+#include "tests/support/testing.h"
+
+#include "kernels/simd/targets.h"
+// Highway reads the choice of targets above.
+#include <hwy/targets.h>
+
+#include <cmath>
+#include <cstdlib>
+
+namespace reel::test {
+
+using ::testing::AssertionFailure;
+using ::testing::AssertionResult;
+using ::testing::AssertionSuccess;
+
+void DeviceTest::choose_device(const std::string& name) {
+  try {
+    if (name == "cuda") device = Device::cuda();
+  } catch (const Error& error) {
+    if (std::getenv("REEL_REQUIRE_GPU") != nullptr) FAIL() << error.what();
+    GTEST_SKIP() << error.what();
+  }
+  manual_seed(0);
+}
+
+AssertionResult holds(const Tensor& actual, const std::vector<double>& expected, double tolerance) {
+  const auto values = actual.to_vector<double>();
+  if (values.size() != expected.size())
+    return AssertionFailure() << actual << " does not have " << expected.size() << " elements";
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] == expected[i] || std::abs(values[i] - expected[i]) <= tolerance ||
+        (std::isnan(values[i]) && std::isnan(expected[i])))
+      continue;
+    return AssertionFailure() << "element " << i << " is " << values[i] << ", not " << expected[i];
+  }
+  return AssertionSuccess();
+}
+
+AssertionResult close(const Tensor& actual, const Tensor& expected, double tolerance) {
+  if (actual.shape() != expected.shape())
+    return AssertionFailure() << "shape " << actual.shape() << " is not " << expected.shape();
+  const auto got = actual.to_vector<std::complex<double>>(),
+             wanted = expected.to_vector<std::complex<double>>();
+  double peak = 0;
+  for (const auto value : wanted)
+    peak = std::isfinite(std::abs(value)) ? std::max(peak, std::abs(value)) : peak;
+  for (size_t i = 0; i < got.size(); ++i) {
+    const bool are_nan = got[i] != got[i] && wanted[i] != wanted[i];
+    if (are_nan || got[i] == wanted[i] || std::abs(got[i] - wanted[i]) <= tolerance * peak)
+      continue;
+    return AssertionFailure() << "element " << i << " of " << actual.shape() << " is " << got[i]
+                              << ", not " << wanted[i] << ": off by "
+                              << std::abs(got[i] - wanted[i]) / peak << " of the peak";
+  }
+  return AssertionSuccess();
+}
+
+AssertionResult identical(const Tensor& actual, const Tensor& expected) {
+  if (actual.dtype() != expected.dtype())
+    return AssertionFailure() << actual.dtype() << " is not " << expected.dtype();
+  return close(actual, expected, 0);
+}
+
+AssertionResult throws(const std::function<void()>& action, const std::string& text) {
+  try {
+    action();
+  } catch (const Error& error) {
+    if (std::string(error.what()).find(text) != std::string::npos) return AssertionSuccess();
+    return AssertionFailure() << '"' << error.what() << "\" lacks \"" << text << '"';
+  }
+  return AssertionFailure() << "nothing was thrown; expected \"" << text << '"';
+}
+
+void for_each_simd_target(Device device, const std::function<void()>& check) {
+  if (device.is_cuda()) return check();
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    check();
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+}  // namespace reel::test

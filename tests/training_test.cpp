@@ -1,0 +1,98 @@
+// Optimizers and random numbers.
+#include "kernels/generate/generate.h"
+#include "tests/support/testing.h"
+
+namespace reel::test {
+namespace {
+
+REEL_DEVICE_SUITE(Optimizers);
+REEL_DEVICE_SUITE(RandomNumbers);
+
+// The expected weights are PyTorch 2.10's, after the same five steps.
+TEST_P(Optimizers, MatchPyTorch) {
+  const Tensor w = parameter(make({0, 0}));
+  const auto train = [&](Optimizer optimizer) {
+    assign(w, make({1, -2}));
+    for (int step = 0; step < 5; ++step) {
+      Tape tape;
+      optimizer.zero_grad();
+      tape.backward(sum(square(square(w)) + w));
+      optimizer.step();
+    }
+    return clone(w);
+  };
+  EXPECT_TRUE(holds(train(Adam({w})), {0.9950010523562651, -1.9950006763896577}, 1e-14));
+  EXPECT_TRUE(holds(train(Adam({w}, {.lr = 0.1, .beta1 = 0.5, .eps = 0.1, .weight_decay = 0.3})),
+                    {0.5705509668469833, -1.5450768891870421}, 1e-14));
+  EXPECT_TRUE(
+      holds(train(AdamW({w}, {.lr = 0.1})), {0.5175368650424487, -1.5040201914259534}, 1e-14));
+  EXPECT_TRUE(holds(train(Sgd({w})), {0.9755842070926707, -1.858592090328264}, 1e-14));
+  EXPECT_TRUE(
+      holds(train(Sgd({w}, {.lr = 0.01, .momentum = 0.9, .dampening = 0.2, .weight_decay = 0.1})),
+            {0.5262468312511378, -0.047594182199744386}, 1e-14));
+  EXPECT_TRUE(holds(train(Sgd({w}, {.lr = 0.01, .momentum = 0.9, .nesterov = true})),
+                    {0.41170159996687566, -0.05845947927331621}, 1e-14));
+}
+
+TEST_P(Optimizers, UpdateAllParametersOfADTypeInOneCommand) {
+  Tensors many{parameter(zeros({9001}, f32())), parameter(zeros({0}, f32()))};
+  for (int i = 0; i < 70; ++i) many.push_back(parameter(zeros({i}, f32())));
+  const Tensor z = parameter(zeros({2}, {DType::Complex128, device}));
+  Adam adam({ParameterGroup<AdamOptions>{many, {.lr = 0.5}},
+             ParameterGroup<AdamOptions>{{z}, {.lr = 0.25}}});
+  for (const Tensor& w : many) assign(w.grad(), ones_like(w));
+  assign(z.grad(), full_like(z, std::complex(1.0, -1.0)));
+  auto step = graphed([&] { adam.step(); });
+  step();
+  step();
+  EXPECT_EQ(step.stats().commands, 2);
+  for (const Tensor& w : many) EXPECT_TRUE(close(w, full_like(w, -1), 1e-6));
+  EXPECT_TRUE(close(z, full_like(z, std::complex(-0.5, 0.5)), 1e-7));
+}
+
+TEST_P(Optimizers, RefuseBadSettings) {
+  const Tensor w = parameter(make({1}));
+  EXPECT_ERROR("not a parameter", Adam({make({1})}));
+  EXPECT_ERROR("given twice", Adam({w, w}));
+  EXPECT_ERROR("at least one parameter", Adam(Tensors{}));
+  EXPECT_ERROR("beta2 must be in [0, 1)", Adam({w}, {.beta2 = 1}));
+  EXPECT_ERROR("lr must be finite", Sgd({w}).set_lr(NAN));
+  EXPECT_ERROR("no tensor", Adam({w}).load_state(Sgd({w}).state()));
+}
+
+// A known answer from the authors' Random123 library.
+TEST(Philox, MatchesItsAuthors) {
+  EXPECT_EQ(detail::philox({0, 0}, 0),
+            (detail::RandomBits{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
+}
+
+TEST_P(RandomNumbers, HaveTheirDistributions) {
+  for (const Options options : {f32(), f64()}) {
+    const Tensor u = rand({40001}, options), n = randn({40001}, options);
+    EXPECT_TRUE(holds(stack({mean(u), var(u) * 12, mean(n), var(n), mean(pow(n, 4)) / 3}, 0),
+                      {0.5, 1, 0, 1, 1}, 0.05));
+    EXPECT_TRUE(holds(mean(slice(n, 0, 1, 40001) * slice(n, 0, 0, 40000)), {0}, 0.02));
+    EXPECT_TRUE(holds(logical_and(min(u) >= 0, max(u) < 1), {1}));
+  }
+  EXPECT_TRUE(holds(var(randn({20000}, {DType::Complex64, device})), {1}, 0.03));
+  const Tensor dice = randint(-2, 4, {6001}, {DType::Int32, device});
+  EXPECT_TRUE(holds(mean(unsqueeze(dice, 1) == arange(-3, 5, 1, dice.options()), 0) * 6,
+                    {0, 1, 1, 1, 1, 1, 1, 0}, 0.1));
+  EXPECT_ERROR("low must be below high", randint(3, 3, {1}));
+  EXPECT_ERROR("not defined for Int64", rand({1}, {DType::Int64, device}));
+}
+
+TEST_P(RandomNumbers, RepeatFromASeedOrAStateOnAnyDevice) {
+  manual_seed(5);
+  const Tensor on_host = rand({999}), normal_on_host = randn({999});
+  manual_seed(5);
+  EXPECT_TRUE(identical(rand({999}, f32()), on_host));
+  const Tensor state = rng_state(device), normal = randn({999}, f32());
+  EXPECT_TRUE(close(normal, normal_on_host, 1e-6));
+  EXPECT_FALSE(identical(randn({999}, f32()), normal));
+  set_rng_state(state);
+  EXPECT_TRUE(identical(randn({999}, f32()), normal));
+}
+
+}  // namespace
+}  // namespace reel::test
