@@ -106,6 +106,12 @@ void add_workloads() {
                        noise({16, 65536})};
       },
       [](const Tensors& in) { return reel::sosfilt(in[0], in[1]); });
+  add_op(
+      "allpole_varying", [] { return Tensors{noise({16, 16384, 16}) * 0.02, noise({16, 16384})}; },
+      [](const Tensors& in) { return reel::allpole(in[0], in[1]); });
+  add_op(
+      "lfilter_fir", [] { return Tensors{noise({2048}), floats({1}), noise({4, 65536})}; },
+      [](const Tensors& in) { return reel::lfilter(in[0], in[1], in[2]); });
   add_step("step_small", {4, 512}, true);
   add_step("step_large", {32, 32768}, true);
 

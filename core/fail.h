@@ -16,7 +16,7 @@ template <class... Parts>
 
 /// Throws "op: parts...".
 template <class... Parts>
-[[noreturn, gnu::cold]] void fail(const char* op, Parts... parts) {
+[[noreturn, gnu::cold]] void fail(const char* op, const Parts&... parts) {
   throw Error(join(op, ": ", parts...));
 }
 

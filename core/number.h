@@ -146,6 +146,13 @@ decltype(auto) with_floating_type(DType dtype, Visit&& visit) {
   return visit.template operator()<double>();
 }
 
+/// Calls `visit.template operator()<Wide>()` with double or Complex<double>.
+template <class Visit>
+decltype(auto) with_wide_type(DType dtype, Visit&& visit) {
+  if (is_complex(dtype)) return visit.template operator()<Complex<double>>();
+  return visit.template operator()<double>();
+}
+
 /// Element `index` of a floating or complex array whose dtype is known only at run time.
 template <class Wide>
 REEL_HD Wide load_as(const void* array, DType dtype, int64_t index) {

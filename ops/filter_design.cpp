@@ -1,9 +1,13 @@
+#include <reel/core/host_data.h>
+#include <reel/ops/creation.h>
+#include <reel/ops/elementwise.h>
 #include <reel/ops/filter_design.h>
+#include <reel/ops/views.h>
 
 #include <numbers>
 
 #include "kernels/biquad/biquad.h"
-#include "ops/common.h"
+#include "ops/filter_shapes.h"
 
 namespace reel {
 
@@ -61,6 +65,58 @@ Tensor biquad(const std::vector<Biquad>& kinds, const Tensor& frequency, const T
          });
   }
   return sections;
+}
+
+Tensor butter(int64_t order, const Tensor& cutoff, Pass pass, double sample_rate) {
+  constexpr int64_t kHighestOrder = 128;
+  if (order < 1 || order > kHighestOrder)
+    fail("butter", "order must be from 1 to ", kHighestOrder, ", got ", order);
+  if (is_complex(cutoff.dtype())) fail("butter", "is not defined for ", cutoff.dtype());
+  if (!(sample_rate > 0) || !is_finite(sample_rate))
+    fail("butter", "sample_rate must be positive, got ", sample_rate);
+  const Options options{DType::Float64, cutoff.device()};
+  const Tensor frequency = unsqueeze(cast(cutoff, DType::Float64), -1);
+  // The sharpest resonance goes last, as in SciPy.
+  std::vector<double> q;
+  for (int64_t pair = order / 2; pair > 0; --pair) {
+    q.push_back(0.5 / std::sin(std::numbers::pi * static_cast<double>(2 * pair - 1) /
+                               static_cast<double>(2 * order)));
+  }
+  Tensor pairs = biquad(pass == Pass::Low ? Biquad::LowPass : Biquad::HighPass, frequency,
+                        tensor(q, options), zeros({}, options), sample_rate);
+  if (order % 2 == 0) return pairs;
+
+  // The real pole, from the sine and cosine of half the angular frequency.
+  const Tensor half = unsqueeze(frequency, -1) * (std::numbers::pi / sample_rate), s = sin(half),
+               c = cos(half);
+  const bool is_low = pass == Pass::Low;
+  const Tensor by_sin = tensor({is_low ? 1 : 0, is_low ? 1 : 0, 0, 1, 1, 0}, options);
+  const Tensor by_cos = tensor({is_low ? 0 : 1, is_low ? 0 : -1, 0, 1, -1, 0}, options);
+  return concat({(s * by_sin + c * by_cos) / (s + c), pairs}, -2);
+}
+
+Tensor reflection_to_denominator(const Tensor& reflections) {
+  if (reflections.shape().empty())
+    fail("reflection_to_denominator", "needs shape [..., M], got []");
+  const Tensor k = widened(reflections);
+  Tensor a = ones(resized(k.shape(), -1, 1), k.options());
+  for (int64_t order = 1; order <= k.shape()[-1]; ++order) {
+    a = fitted_to(a, -1, order + 1);
+    a = a + slice(k, -1, order - 1, order) * conj(flip(a, -1));
+  }
+  return a;
+}
+
+Tensor stable_denominator(const Tensor& parameters, double max_radius) {
+  if (!(max_radius > 0 && max_radius <= 1))
+    fail("stable_denominator", "max_radius must be in (0, 1], got ", max_radius);
+  if (is_complex(parameters.dtype()))
+    fail("stable_denominator", "is not defined for ", parameters.dtype());
+  if (parameters.shape().empty()) fail("stable_denominator", "needs shape [..., M], got []");
+  // tanh rounds to exactly 1 from about 19, which would put poles on the circle.
+  constexpr double kLargestReflection = 1 - 1e-6;
+  Tensor a = reflection_to_denominator(kLargestReflection * tanh(widened(parameters)));
+  return max_radius == 1 ? a : a * pow(max_radius, arange(a.shape()[-1], a.options()));
 }
 
 }  // namespace reel

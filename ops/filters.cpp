@@ -1,8 +1,8 @@
 #include <reel/ops/filters.h>
+#include <reel/ops/views.h>
 
-#include "core/recorder.h"
 #include "kernels/cascade/cascade.h"
-#include "ops/common.h"
+#include "ops/filter_shapes.h"
 
 namespace reel {
 
@@ -23,28 +23,15 @@ struct FilterShapes {
   Shape b_gradient, a_gradient, state;
 };
 
-Shape leading_axes(const FilterCall& call, const char* name, const Tensor& coefficients,
-                   const Shape& rows) {
-  const Shape& shape = coefficients.shape();
-  const int own_axes = call.is_sos ? 2 : 1;
-  if (shape.size() < own_axes || shape[-own_axes] == 0 || (call.is_sos && shape[-1] != 6)) {
-    fail(call.op, name, " must have shape ", call.is_sos ? "[..., S, 6] with S" : "[..., N] with N",
-         " at least 1, got ", shape);
-  }
-  Shape leading;
-  for (int axis = 0; axis < shape.size() - own_axes; ++axis) leading.push_back(shape[axis]);
-  if (!leading.empty() && (leading.size() != rows.size() || !broadcasts_to(leading, rows))) {
-    fail(call.op, name, " of shape ", shape, " does not fit x ", call.x.shape(),
-         ": its leading axes must be none, or ", rows, " with any of them 1");
-  }
-  return leading;
-}
-
 Cascade describe(const FilterCall& call, int axis, FilterShapes& shapes) {
   const Shape& shape = call.x.shape();
   const Shape rows = without_axis(shape, axis);
-  const Shape b_leading = leading_axes(call, call.is_sos ? "sos" : "b", call.b, rows);
-  const Shape a_leading = call.is_sos ? b_leading : leading_axes(call, "a", call.a, rows);
+  const auto leading_of = [&](const char* name, const Tensor& coefficients) {
+    check_coefficients(call.op, name, coefficients, call.is_sos);
+    return leading_axes(call.op, name, coefficients, call.is_sos ? 2 : 1, rows, call.x);
+  };
+  const Shape b_leading = leading_of(call.is_sos ? "sos" : "b", call.b);
+  const Shape a_leading = call.is_sos ? b_leading : leading_of("a", call.a);
 
   Cascade cascade{};
   cascade.outer = product(shape, 0, axis);
@@ -64,29 +51,20 @@ Cascade describe(const FilterCall& call, int axis, FilterShapes& shapes) {
     cascade.sharers = cascade.filter_of_row;
     cascade.sharers.strides[0][0] = 1;
   } else {
-    const auto strides_in = [&](const Shape& leading, int64_t size) {
-      Shape strides = broadcast_strides(leading, contiguous_strides(leading), rows);
-      for (int i = 0; i < rows.size(); ++i) strides[i] *= size;
-      return strides;
-    };
     Shape shared = rows;
     for (int i = 0; i < rows.size(); ++i) shared[i] = filters[i] == 1 ? rows[i] : 1;
-    cascade.filter_of_row = {rows, {strides_in(filters, 1)}};
-    cascade.filters = {
-        filters,
-        {strides_in(b_leading, cascade.sections * cascade.b_stride),
-         strides_in(a_leading, cascade.sections * cascade.a_stride), contiguous_strides(rows)}};
+    cascade.filter_of_row = {rows, {strides_over_rows(filters, rows, 1)}};
+    cascade.filters = {filters,
+                       {strides_over_rows(b_leading, rows, cascade.sections * cascade.b_stride),
+                        strides_over_rows(a_leading, rows, cascade.sections * cascade.a_stride),
+                        contiguous_strides(rows)}};
     cascade.sharers = {shared, {contiguous_strides(rows)}};
   }
 
   cascade.b_dtype = is_inexact(call.b.dtype()) ? call.b.dtype() : DType::Float64;
   cascade.a_dtype = is_inexact(call.a.dtype()) ? call.a.dtype() : DType::Float64;
-  cascade.dtype = inexact_dtype(call.x.dtype());
-  const bool has_complex_state =
-      call.zi != nullptr && call.zi->defined() && is_complex(call.zi->dtype());
-  if (is_complex(cascade.b_dtype) || is_complex(cascade.a_dtype) || has_complex_state) {
-    cascade.dtype = complex_dtype(cascade.dtype);
-  }
+  cascade.dtype =
+      filtered_dtype(call.x, {call.b, call.a, call.zi != nullptr ? *call.zi : Tensor()});
   // Gradients that the tape still has to add up stay in double until it has.
   cascade.gradient_dtype = promote(cascade.b_dtype, cascade.a_dtype);
   if (b_leading != a_leading) cascade.gradient_dtype = wide_dtype(cascade.gradient_dtype);
@@ -100,19 +78,6 @@ Cascade describe(const FilterCall& call, int axis, FilterShapes& shapes) {
   return cascade;
 }
 
-// Only where the values can be read without a wait.
-void refuse_zero_a0(const FilterCall& call, const Cascade& cascade, const Tensor& a) {
-  if (a.device().is_cuda() || Recorder::current() != nullptr) return;
-  const View& view = view_of(a);
-  const char* values = view.storage->data + view.byte_offset;
-  for (int64_t at = cascade.a_shift; at < view.numel; at += cascade.a_stride) {
-    if (load_as<Complex<double>>(values, view.dtype, at) == Complex<double>(0)) {
-      fail(call.op, "a[0] must not be 0, but is in ", call.is_sos ? "section " : "filter ",
-           at / cascade.a_stride);
-    }
-  }
-}
-
 Tensor initial_state(const FilterCall& call, const Cascade& cascade, const Shape& shape) {
   if (call.zi == nullptr || !call.zi->defined()) return {};
   const Tensor& zi = *call.zi;
@@ -124,8 +89,8 @@ Tensor initial_state(const FilterCall& call, const Cascade& cascade, const Shape
          call.is_sos ? join(cascade.sections, " sections") : join("order ", cascade.order),
          ", got ", zi.shape());
   }
-  return packed(view_into(zi, shape, broadcast_strides(zi.shape(), zi.strides(), shape)),
-                wide_dtype(cascade.dtype));
+  require_same_device(call.op, call.x, zi);
+  return broadcast_to(zi, shape);
 }
 
 CascadeSizes sizes_on(Device device, const Cascade& cascade, bool is_backward) {
@@ -171,17 +136,15 @@ Filtered run_cascade(const FilterCall& call, Axis axis) {
   const Tensor none;
   const Tensor& zi = call.zi != nullptr ? *call.zi : none;
   require_defined(call.op, "x", call.x);
-  for (const Tensor* other : {&call.b, &call.a})
-    require_defined(call.op, "a coefficient tensor", *other);
-  for (const Tensor* other : {&call.b, &call.a, &zi}) {
-    if (other->defined()) require_same_device(call.op, call.x, *other);
-  }
   FilterShapes shapes;
-  const Cascade cascade = describe(call, resolve_axis(call.op, axis, call.x.shape()), shapes);
+  const int time = resolve_axis(call.op, axis, call.x.shape());
+  const Cascade cascade = describe(call, time, shapes);
   const Tensor start = initial_state(call, cascade, shapes.state);
   const Tensor b = packed(call.b, cascade.b_dtype),
                a = call.is_sos ? b : packed(call.a, cascade.a_dtype);
-  refuse_zero_a0(call, cascade, a);
+  refuse_zero_a0(call.op, a, cascade.a_shift, cascade.a_stride, call.is_sos ? "section" : "filter");
+  if (cascade.a_count == 1)
+    return fir_filter(call.b, call.a, call.x, start, call.zi != nullptr, time);
 
   const Tensor x = packed(call.x, cascade.dtype);
   const Device device = x.device();
@@ -196,7 +159,8 @@ Filtered run_cascade(const FilterCall& call, Axis axis) {
   if (cascade.rows() > 0) {
     launch(CascadeForward{cascade}, write(result.y), write(result.state),
            is_needed_later ? write(plan) : scratch(sizes.plan), write(checkpoints), read(b),
-           read(a), read(x), read(start), scratch(sizes.scratch));
+           read(a), read(x), read(packed(start, wide_dtype(cascade.dtype))),
+           scratch(sizes.scratch));
   }
   if (is_needed_later) {
     tape(call.op, {call.b, call.is_sos ? none : call.a, call.x, zi}, {result.y, result.state},

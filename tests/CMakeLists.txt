@@ -29,6 +29,13 @@ reel_add_test_program(reel_tests ${suites})
 set_source_files_properties(tensor_test.cpp PROPERTIES
   COMPILE_DEFINITIONS REEL_TEST_HAS_CUDA=$<BOOL:${REEL_HAS_CUDA}>)
 
+# Embedded, so that the tests also run from the GPU bundle.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS fixtures/scipy_filters.txt)
+file(READ fixtures/scipy_filters.txt fixture)
+file(CONFIGURE OUTPUT scipy_filters.inc CONTENT "R\"(@fixture@)\"" @ONLY)
+set_source_files_properties(filter_family_test.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
 if(REEL_EMULATE_CUDA)
   target_sources(reel_tests PRIVATE cuda/emulated_library_test.cpp)
   # Without the cache, every tensor is freshly poisoned and has guards at its very ends. With it,

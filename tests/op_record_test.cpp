@@ -11,7 +11,8 @@ namespace {
 const OpRecords& all_records() {
   static const OpRecords records = [] {
     OpRecords all;
-    for (const OpRecords& part : {elementwise_records(), array_records(), filter_records()}) {
+    for (const OpRecords& part :
+         {elementwise_records(), array_records(), filter_records(), varying_filter_records()}) {
       all.insert(all.end(), part.begin(), part.end());
     }
     return all;

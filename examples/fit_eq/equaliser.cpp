@@ -61,13 +61,3 @@ void Equaliser::set_band(int index, const Band& band) {
 }
 
 double Equaliser::gain_db() const { return log_gain_.item<double>() * kDecibelsPerNeper; }
-
-std::complex<double> response(std::span<const double> sections, double frequency) {
-  const auto z = std::polar(1.0, -2 * std::numbers::pi * frequency);
-  std::complex<double> total = 1;
-  for (size_t i = 0; i < sections.size(); i += 6) {
-    const auto c = sections.subspan(i, 6);
-    total *= (c[0] + z * (c[1] + z * c[2])) / (c[3] + z * (c[4] + z * c[5]));
-  }
-  return total;
-}

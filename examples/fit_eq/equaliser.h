@@ -2,9 +2,6 @@
 
 #include <reel/reel.h>
 
-#include <complex>
-#include <span>
-
 struct Band {
   reel::Biquad kind;
   double frequency, q, gain_db;
@@ -35,6 +32,3 @@ class Equaliser {
   reel::Tensor pitch_, log_q_, band_gain_, log_gain_;
   reel::Tensor first_numerator_;  // 1 where the gain goes
 };
-
-/// The response of sections, six numbers each, at a frequency in cycles a sample.
-std::complex<double> response(std::span<const double> sections, double frequency);

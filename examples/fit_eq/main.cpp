@@ -116,6 +116,7 @@ void fit(const Arguments& arguments) {
 
   print_bands(equaliser);
   std::printf("error-to-signal ratio: %.1f dB\n", final_db);
+  std::printf("largest pole radius: %.6f\n", reel::sos_pole_radius(sections).item<double>());
   std::cout << "device: " << device << '\n';
   std::printf("training: %zu steps in %.2f s, %.0f steps per second\n", training.losses.size(),
               training.seconds, static_cast<double>(training.losses.size()) / training.seconds);

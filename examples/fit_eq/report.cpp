@@ -4,6 +4,7 @@
 #include <cmath>
 #include <fstream>
 #include <iomanip>
+#include <numbers>
 #include <sstream>
 
 namespace {
@@ -123,21 +124,22 @@ void draw_losses(std::ostream& out, const std::vector<double>& losses) {
 }
 
 void draw_response(std::ostream& out, const Equaliser& equaliser) {
-  const auto sections = equaliser.sections().to_vector<double>();
+  const auto sections = equaliser.sections();
   const double rate = equaliser.sample_rate();
   const double low = std::log10(std::min(20.0, rate / 200)), high = std::log10(rate / 2);
-  const auto curve_of = [&](std::span<const double> part, double offset_db) {
+  const auto pitches = reel::linspace(low, high, 601, sections.options());
+  const auto omega = reel::pow(10, pitches) * (2 * std::numbers::pi / rate);
+  const auto curve_of = [&](const reel::Tensor& part, double offset_db) {
+    const auto levels = 20 * reel::log10(reel::abs(reel::sosfreqz(part, omega))) + offset_db;
+    const auto xs = pitches.to_vector<double>(), ys = levels.to_vector<double>();
     Points curve;
-    for (int i = 0; i <= 600; ++i) {
-      const double x = low + (high - low) * i / 600;
-      curve.emplace_back(
-          x, 20 * std::log10(std::abs(response(part, std::pow(10, x) / rate))) + offset_db);
-    }
+    for (size_t i = 0; i < xs.size(); ++i) curve.emplace_back(xs[i], ys[i]);
     return curve;
   };
   std::vector<Points> curves;
-  for (size_t i = 0; i < sections.size(); i += 6) {
-    curves.push_back(curve_of(std::span(sections).subspan(i, 6), i == 0 ? 0 : equaliser.gain_db()));
+  for (int64_t i = 0; i < sections.shape()[0]; ++i) {
+    curves.push_back(
+        curve_of(reel::slice(sections, 0, i, i + 1), i == 0 ? 0 : equaliser.gain_db()));
   }
   curves.push_back(curve_of(sections, 0));
 

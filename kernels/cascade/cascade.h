@@ -24,8 +24,8 @@ REEL_HD bool is_safe_transition(double peak, double recent) {
 inline constexpr int64_t kMostSplitStates = 128;
 
 struct Cascade {
-  int64_t outer, length, inner;  // of the contiguous signal
-  int64_t sections, order;
+  int64_t outer, length, inner;         // of the contiguous signal
+  int64_t sections, order;              // each at least 1
   int64_t b_count, a_count;             // coefficients in a section
   int64_t b_stride, a_stride, a_shift;  // between sections, and to a[0]: 6, 6 and 3 in an sos array
   Layout<1> filter_of_row;
@@ -132,12 +132,5 @@ struct CascadeBackward {
 
 CascadeSizes cascade_sizes_on_cpu(const Cascade& cascade, bool is_backward);
 CascadeSizes cascade_sizes_on_gpu(const Cascade& cascade, bool is_backward);
-
-/// Calls `visit.template operator()<Wide>()` with double or Complex<double>.
-template <class Visit>
-decltype(auto) with_wide_type(DType dtype, Visit&& visit) {
-  if (is_complex(dtype)) return visit.template operator()<Complex<double>>();
-  return visit.template operator()<double>();
-}
 
 }  // namespace reel::detail

@@ -63,7 +63,7 @@ class CpuCascade {
 
   void backward(const CascadeBackward::Operands& operands) {
     const bool finds_taps = operands.b_gradient != nullptr || operands.a_gradient != nullptr;
-    // Without states or steps there are no checkpoints, and any address will do.
+    // Without steps there are no checkpoints, and any address will do.
     const auto* kept = static_cast<const double*>(
         operands.checkpoints != nullptr ? operands.checkpoints : operands.plan);
     const auto run = [&](const Stage& stage, const Wide* from, Wide* to, bool is_final) {

@@ -124,8 +124,7 @@ int64_t chunk_length_for(int64_t length, int64_t chunks) { return length / chunk
 
 int64_t most_chunks(const Cascade& cascade) {
   const int64_t rows = cascade.rows(), states = cascade.states();
-  if (rows == 0 || states == 0 || states > kMostSplitStates || cascade.length < kShortestRow)
-    return 1;
+  if (rows == 0 || states > kMostSplitStates || cascade.length < kShortestRow) return 1;
   return std::max<int64_t>(1, std::min(kMostLanes / rows, cascade.length / kShortestChunk));
 }
 

@@ -82,9 +82,8 @@ void forward_any_order(const SectionRun& run) {
     double* s = run.state + lane;
     for (int64_t at = lane; at < run.steps * kStride; at += kStride) {
       const P x = P::load(run.input + at);
-      const P y = last == 0 ? P::load(b).times(x) : P::load(s).plus(P::load(b), x);
+      const P y = P::load(s).plus(P::load(b), x);
       y.store(run.output + at);
-      if (last == 0) continue;
       for (int64_t k = kStride; k < last; k += kStride) {
         P::load(s + k).plus(P::load(b + k), x).plus(P::load(a + k), y).store(s + k - kStride);
       }
@@ -175,7 +174,7 @@ void backward_any_order(const SectionGradientRun& run) {
         accumulate(run.tap_gradients + lane + k, later, x);
         accumulate(run.tap_gradients + lane + last + k, later, y);
       }
-      if (last > 0) now.store(u);
+      now.store(u);
       if (run.x != nullptr) accumulate(run.tap_gradients + lane, now, x);
       dx.plus(P::load(b).conjugate(), now).store(run.output + step + lane);
     }

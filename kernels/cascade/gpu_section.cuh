@@ -76,7 +76,7 @@ __device__ void run_section(Taps<Wide, kHeld>& taps, LaneValues<Wide, kHeld>& st
   REEL_UNROLL
   for (int t = 0; t < kSteps; ++t) {
     if (t >= steps) continue;
-    const Wide x = signal[t], y = taps.first[0] * x + (order > 0 ? state[0] : Wide(0));
+    const Wide x = signal[t], y = taps.first[0] * x + state[0];
     for_each_entry<kHeld>(order, [&](int k) {
       // Held entries past the order are zero.
       const Wide next = k + 1 < (kHeld > 0 ? kHeld : order) ? state[k + 1] : Wide(0);
@@ -99,7 +99,7 @@ __device__ Wide step_back(Taps<Wide, kHeld>& taps, LaneValues<Wide, kHeld>& futu
     on_entry(k, later);
     if (k + 1 < (kHeld > 0 ? kHeld : order)) future[k + 1] = later;
   });
-  if (order > 0) future[0] = gradient;
+  future[0] = gradient;
   on_entry(-1, gradient);
   return x_gradient + conjugate(taps.first[0]) * gradient;
 }

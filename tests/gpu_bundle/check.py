@@ -14,7 +14,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 TOTAL_SECONDS = 465
 SANITIZED_TESTS = "Op.HasTheGradientsOfItsReference/{}_cuda"
-SANITIZED_OPS = ["add", "sum", "max", "mse_loss", "biquad", "lfilter_*", "sosfilt*"]
+SANITIZED_OPS = ["add", "sum", "max", "mse_loss", "biquad", "lfilter_*", "sosfilt*", "allpole"]
 
 
 @dataclass

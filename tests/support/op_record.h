@@ -33,5 +33,6 @@ using OpRecords = std::vector<OpRecord>;
 OpRecords elementwise_records();
 OpRecords array_records();
 OpRecords filter_records();
+OpRecords varying_filter_records();
 
 }  // namespace reel::test

@@ -15,4 +15,6 @@
 #include <reel/ops/optimizers.h>
 #include <reel/ops/random.h>
 #include <reel/ops/reductions.h>
+#include <reel/ops/varying_filters.h>
 #include <reel/ops/views.h>
+#include <reel/ops/zero_phase.h>

@@ -1,4 +1,5 @@
-// Filters from parameters that are easy to learn. All are batched and differentiable.
+// Filters from parameters that are easy to learn, and what those filters do. All are batched and
+// differentiable.
 #pragma once
 
 #include <reel/core/tensor.h>
@@ -17,5 +18,34 @@ Tensor biquad(Biquad kind, const Tensor& frequency, const Tensor& q, const Tenso
 /// kernel.
 Tensor biquad(const std::vector<Biquad>& kinds, const Tensor& frequency, const Tensor& q,
               const Tensor& gain_db, double sample_rate);
+
+enum class Pass { Low, High };
+
+/// A Butterworth filter of order 1 to 128 as Float64 sections [..., ceil(order / 2), 6], for a
+/// cutoff [...]. As in SciPy, by default the cutoff is a share of half the sample rate. Each
+/// section has unit gain in the pass band, where SciPy puts all the gain in the first.
+Tensor butter(int64_t order, const Tensor& cutoff, Pass pass = Pass::Low, double sample_rate = 2);
+
+/// The denominator [..., M + 1], in double, with these reflection coefficients [..., M]. It is
+/// stable if they are all less than 1 in magnitude.
+Tensor reflection_to_denominator(const Tensor& reflections);
+/// The same from any real parameters, whose tanh are the reflection coefficients. Poles stay within
+/// `max_radius`, as far as double precision can place them: with many parameters far from zero they
+/// crowd the circle, and a max_radius below 1 leaves room for rounding.
+Tensor stable_denominator(const Tensor& parameters, double max_radius = 1);
+
+/// The complex response [..., F] at angular frequencies omega [F], in radians a sample, or at
+/// `count` even steps from 0 up to but without pi. It is computed in double and has the
+/// coefficients' precision.
+Tensor freqz(const Tensor& b, const Tensor& a, int64_t count = 512);
+Tensor freqz(const Tensor& b, const Tensor& a, const Tensor& omega);
+Tensor sosfreqz(const Tensor& sos, int64_t count = 512);
+Tensor sosfreqz(const Tensor& sos, const Tensor& omega);
+
+/// The largest magnitude [...] of a pole of a [..., N], up to order 1024: the filter is stable
+/// below 1. A pole repeated m times is only determined to about 1e-16^(1/m), and has no finite
+/// gradient.
+Tensor pole_radius(const Tensor& a);
+Tensor sos_pole_radius(const Tensor& sos);
 
 }  // namespace reel

@@ -31,6 +31,14 @@ Tensor sosfilt(const Tensor& sos, const Tensor& x, Axis axis = -1);
 /// zi is [S, ...], then x's shape with 2 along `axis`; undefined means zeros.
 Filtered sosfilt(const Tensor& sos, const Tensor& x, const Tensor& zi, Axis axis = -1);
 
+/// The state [..., max(Nb, Na) - 1] that a constant input of 1 settles into, in double.
+Tensor lfilter_zi(const Tensor& b, const Tensor& a);
+/// The same for sections, as [S, ..., 2].
+Tensor sosfilt_zi(const Tensor& sos);
+/// The state after past outputs y = [y[-1], y[-2], ...] and past inputs x, along their last axes.
+/// Samples that are not given count as zero.
+Tensor lfiltic(const Tensor& b, const Tensor& a, const Tensor& y, const Tensor& x = {});
+
 template <>
 struct detail::Packing<Filtered> {
   static void pack(const Filtered& value, Packed& out) {

@@ -1,0 +1,61 @@
+// Sliding dot products of real rows, summed in double: an FIR filter, and both of its gradients.
+//
+//   result[row, part, i] = addend[row, i] + sum over the part's j of taps[row, j] signal[row, i + j
+//   + shift]
+//
+// The signal is zero outside its row. Cutting the taps into parts makes a short result of a long
+// sum parallel; the caller adds the parts up.
+#pragma once
+
+#include <algorithm>
+
+#include "core/kernel.h"
+#include "core/layout.h"
+
+namespace reel::detail {
+
+struct Correlate {
+  struct Operands {
+    void* result;
+    const void *taps, *signal;
+    const double* addend;  // may be null
+  };
+  int64_t rows, count, parts;
+  int64_t tap_count, part_length;
+  Layout<1> taps_of_row;  // where a row's first tap lies
+  int64_t tap_step;       // -1 to convolve
+  int64_t signal_length, shift;
+  int64_t addend_length, addend_shift;  // the addend is zero past its length
+  DType result_dtype, tap_dtype, signal_dtype;
+  int is_gradient;  // then a zero in the signal gives zero, whatever the tap
+
+  REEL_HD double tap(const Operands& operands, int64_t first_tap, int64_t j) const {
+    return load_as<double>(operands.taps, tap_dtype, first_tap + j * tap_step);
+  }
+  REEL_HD double sample(const Operands& operands, int64_t row, int64_t at) const {
+    if (at < 0 || at >= signal_length) return 0;
+    return load_as<double>(operands.signal, signal_dtype, row * signal_length + at);
+  }
+  REEL_HD double addend_at(const Operands& operands, int64_t row, int64_t i) const {
+    if (operands.addend == nullptr || i + addend_shift >= addend_length) return 0;
+    return operands.addend[row * addend_length + i + addend_shift];
+  }
+
+  /// One sum again, without the terms whose sample is zero. For a gradient that came out NaN.
+  REEL_HD double guarded_sum(const Operands& operands, int64_t row, int64_t part, int64_t i) const {
+    const int64_t first_tap = taps_of_row.offsets(row)[0];
+    const int64_t end = std::min(tap_count, (part + 1) * part_length);
+    double total = 0;
+    for (int64_t j = part * part_length; j < end && !is_nan(total); ++j) {
+      const double value = sample(operands, row, i + j + shift);
+      if (value != 0) total += tap(operands, first_tap, j) * value;
+    }
+    return total;
+  }
+
+  const char* name() const { return is_gradient != 0 ? "lfilter_backward" : "lfilter"; }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+}  // namespace reel::detail

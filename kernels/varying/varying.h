@@ -1,0 +1,105 @@
+// Filters whose coefficients change at every step. Signals are contiguous [rows, length], and
+// coefficients [..., length, order]: coefficient k of step t weighs the sample `lag + k` steps
+// back. Sums are in double.
+#pragma once
+
+#include "core/kernel.h"
+#include "core/layout.h"
+
+namespace reel::detail {
+
+struct VaryingShape {
+  int64_t rows, length, order;
+  int64_t lag;  // 1 for feedback, 0 for feed-forward taps
+  Layout<1> coefficients_of_row;
+  DType coefficient_dtype, input_dtype, output_dtype;
+  int is_backward;
+
+  /// In the backward pass steps run from the last to the first, and each coefficient is read where
+  /// its term was used, `lag + k` steps later. So both passes are one formula:
+  /// the weight, at step s, of what was at step s - lag - k. Valid if that step is in the row.
+  template <class Wide>
+  REEL_HD Wide weight(const void* coefficients, int64_t first, int64_t s, int64_t k) const {
+    const int64_t t = is_backward != 0 ? length - 1 - s + lag + k : s;
+    const auto value = load_as<Wide>(coefficients, coefficient_dtype, first + t * order + k);
+    return is_backward != 0 ? conjugate(value) : value;
+  }
+  REEL_HD int64_t position(int64_t row, int64_t s) const {
+    return row * length + (is_backward != 0 ? length - 1 - s : s);
+  }
+};
+
+/// output[s] = input[s] - sum_k weight(s, k) output[s - 1 - k], from rest. A state is the caller's
+/// to fold into the first inputs.
+struct AllPole {
+  struct Operands {
+    void* output;
+    const void *coefficients, *input;
+    void* scratch;
+  };
+  VaryingShape shape;
+
+  int64_t scratch_bytes(bool on_gpu) const;
+
+  const char* name() const { return shape.is_backward != 0 ? "allpole_backward" : "allpole"; }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+/// output[s] = sum_k weight(s, k) input[s - lag - k].
+struct VaryingTaps {
+  struct Operands {
+    void* output;
+    const void *coefficients, *input;
+  };
+  VaryingShape shape;
+
+  template <class Wide>
+  REEL_HD void run(const Operands& operands, int64_t row, int64_t first, int64_t s) const {
+    Wide total = 0;
+    for (int64_t k = 0; k < std::min(shape.order, s + 1 - shape.lag); ++k) {
+      const auto sample =
+          load_as<Wide>(operands.input, shape.input_dtype, shape.position(row, s - shape.lag - k));
+      if (shape.is_backward != 0 && sample == Wide(0)) continue;
+      total += shape.weight<Wide>(operands.coefficients, first, s, k) * sample;
+    }
+    store_as(operands.output, shape.output_dtype, shape.position(row, s), total);
+  }
+
+  const char* name() const {
+    return shape.is_backward != 0 ? "varying_lfilter_backward" : "varying_lfilter";
+  }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+/// result[row, t, k] = sign * gradient[row, t] * conj(signal[row, t - lag - k]), and zero where the
+/// gradient is. The gradient has the shape's input dtype, and the signal its output dtype.
+struct CoefficientGradient {
+  struct Operands {
+    void* result;
+    const void *gradient, *signal;
+  };
+  VaryingShape shape;
+  double sign;
+
+  template <class Wide>
+  REEL_HD void run(const Operands& operands, int64_t step, int64_t t, int64_t k) const {
+    const auto gradient = load_as<Wide>(operands.gradient, shape.input_dtype, step);
+    Wide value = 0;
+    if (t >= shape.lag + k && !(gradient == Wide(0))) {
+      value = gradient *
+              conjugate(load_as<Wide>(operands.signal, shape.output_dtype, step - shape.lag - k)) *
+              sign;
+    }
+    store_as(operands.result, shape.coefficient_dtype, step * shape.order + k, value);
+  }
+
+  const char* name() const {
+    return shape.lag == 1 ? "allpole_backward" : "varying_lfilter_backward";
+  }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+}  // namespace reel::detail

@@ -1,0 +1,68 @@
+#include "ops/filter_shapes.h"
+
+#include <reel/ops/creation.h>
+#include <reel/ops/views.h>
+
+#include "core/recorder.h"
+
+namespace reel::detail {
+
+void check_coefficients(const char* op, const char* name, const Tensor& coefficients, bool is_sos) {
+  require_defined(op, name, coefficients);
+  const Shape& shape = coefficients.shape();
+  const int own_axes = is_sos ? 2 : 1;
+  if (shape.size() < own_axes || shape[-own_axes] == 0 || (is_sos && shape[-1] != 6)) {
+    fail(op, name, " must have shape ", is_sos ? "[..., S, 6] with S" : "[..., N] with N",
+         " at least 1, got ", shape);
+  }
+}
+
+Shape leading_axes(const char* op, const char* name, const Tensor& coefficients, int own_axes,
+                   const Shape& rows, const Tensor& x) {
+  require_same_device(op, x, coefficients);
+  const Shape& shape = coefficients.shape();
+  Shape leading;
+  for (int axis = 0; axis < shape.size() - own_axes; ++axis) leading.push_back(shape[axis]);
+  if (!leading.empty() && (leading.size() != rows.size() || !broadcasts_to(leading, rows))) {
+    fail(op, name, " of shape ", shape, " does not fit x ", x.shape(),
+         ": its leading axes must be none, or ", rows, " with any of them 1");
+  }
+  return leading;
+}
+
+Shape strides_over_rows(const Shape& leading, const Shape& rows, int64_t size) {
+  Shape strides = broadcast_strides(leading, contiguous_strides(leading), rows);
+  for (int axis = 0; axis < rows.size(); ++axis) strides[axis] *= size;
+  return strides;
+}
+
+DType filtered_dtype(const Tensor& x, std::initializer_list<Tensor> others) {
+  const DType dtype = inexact_dtype(x.dtype());
+  const auto has_complex = [](const Tensor& other) {
+    return other.defined() && is_complex(other.dtype());
+  };
+  return std::ranges::any_of(others, has_complex) ? complex_dtype(dtype) : dtype;
+}
+
+Tensor widened(const Tensor& x) { return cast(x, wide_dtype(inexact_dtype(x.dtype()))); }
+
+Tensor fitted_to(const Tensor& x, Axis axis, int64_t size) {
+  Shape missing = x.shape();
+  missing[axis] = size - missing[axis];
+  return missing[axis] <= 0 ? slice(x, axis, 0, size)
+                            : concat({x, zeros(missing, x.options())}, axis);
+}
+
+void refuse_zero_a0(const char* op, const Tensor& a, int64_t shift, int64_t stride,
+                    const char* unit) {
+  if (a.device().is_cuda() || Recorder::current() != nullptr) return;
+  const View& view = view_of(a);
+  const char* values = view.storage->data + view.byte_offset;
+  for (int64_t at = shift; at < view.numel; at += stride) {
+    if (load_as<Complex<double>>(values, view.dtype, at) == Complex<double>(0)) {
+      fail(op, "a[0] must not be 0, but is in ", unit, ' ', at / stride);
+    }
+  }
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,172 @@
+#include <reel/ops/creation.h>
+#include <reel/ops/elementwise.h>
+#include <reel/ops/varying_filters.h>
+#include <reel/ops/views.h>
+
+#include "kernels/varying/varying.h"
+#include "ops/filter_shapes.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+Shape rows_of(const Tensor& x) { return without_axis(x.shape(), x.shape().size() - 1); }
+
+void check_varying(const char* op, const char* name, const Tensor& coefficients, const Tensor& x) {
+  require_defined(op, name, coefficients);
+  require_defined(op, "x", x);
+  const Shape& shape = coefficients.shape();
+  if (x.shape().empty() || shape.size() < 2 || shape[-2] != x.shape()[-1]) {
+    fail(op, name, " must have shape [..., T, N] for x [..., T], got ", shape, " for x ",
+         x.shape());
+  }
+  leading_axes(op, name, coefficients, 2, rows_of(x), x);
+}
+
+Tensor checked_state(const char* op, const Tensor& state, const Tensor& x, int64_t size) {
+  const Shape shape = resized(x.shape(), -1, size);
+  if (!state.defined()) return zeros(shape, {DType::Float64, x.device()});
+  require_same_device(op, x, state);
+  if (!broadcasts_to(state.shape(), shape)) {
+    fail(op, "state must have shape ", shape, " for x ", x.shape(), ", got ", state.shape());
+  }
+  // A copy, so that the caller may overwrite the state before the backward pass.
+  return clone(broadcast_to(widened(state), shape));
+}
+
+Tensor run(VaryingShape shape, const Tensor& coefficients, const Tensor& input, DType dtype,
+           bool is_backward) {
+  shape.input_dtype = input.dtype();
+  shape.output_dtype = dtype;
+  shape.is_backward = is_backward ? 1 : 0;
+  const Device device = input.device();
+  Tensor output = allocate("allpole", input.shape(), {dtype, device});
+  if (shape.lag == 0) {
+    launch(VaryingTaps{shape}, write(output), read(coefficients), read(input));
+  } else {
+    const AllPole kernel{shape};
+    launch(kernel, write(output), read(coefficients), read(input),
+           scratch(kernel.scratch_bytes(device.is_cuda())));
+  }
+  return output;
+}
+
+// From rest: the all-pole filter with lag 1, or the feed-forward taps with lag 0.
+Tensor vary(int64_t lag, const Tensor& coefficients, const Tensor& x, DType dtype) {
+  const Tensor taps = packed(
+      coefficients, is_inexact(coefficients.dtype()) ? coefficients.dtype() : DType::Float64);
+  const Tensor signal =
+      packed(x, is_complex(dtype) ? complex_dtype(x.dtype()) : inexact_dtype(x.dtype()));
+  const Shape rows = rows_of(x);
+  const int64_t length = x.shape()[-1], order = taps.shape()[-1];
+  const Shape leading = leading_axes("allpole", "a", taps, 2, rows, x);
+  const VaryingShape shape{product(rows, 0, rows.size()),
+                           length,
+                           order,
+                           lag,
+                           {rows, {strides_over_rows(leading, rows, length * order)}},
+                           taps.dtype(),
+                           {},
+                           {},
+                           0};
+  Tensor y = run(shape, taps, signal, dtype, false);
+  if (!is_taped(coefficients, x)) return y;
+  tape(lag == 1 ? "allpole" : "varying_lfilter", {coefficients, x}, {y},
+       [shape, saved_taps = Saved(taps), weighed = Saved(lag == 1 ? y : signal)](
+           const Tensors& g, const Needs& needs) {
+         const Tensor dy = packed(g[0]);
+         Tensors gradients(2);
+         if (shape.lag == 1 || needs[1])
+           gradients[1] = run(shape, *saved_taps, dy, dy.dtype(), true);
+         if (!needs[0]) return gradients;
+         CoefficientGradient kernel{shape, shape.lag == 1 ? -1.0 : 1.0};
+         kernel.shape.input_dtype = dy.dtype();
+         kernel.shape.output_dtype = (*weighed).dtype();
+         gradients[0] = allocate("allpole", with_axis(dy.shape(), dy.shape().size(), shape.order),
+                                 {shape.coefficient_dtype, dy.device()});
+         launch(kernel, write(gradients[0]), read(shape.lag == 1 ? gradients[1] : dy),
+                read(*weighed));
+         return gradients;
+       });
+  return y;
+}
+
+// What the samples before the start (`past`, newest first) add to the first sums, in double.
+Tensor reach_of_past(const Tensor& coefficients, int64_t lag, const Tensor& past) {
+  const int64_t count = past.shape()[-1], steps = std::min(count, coefficients.shape()[-2]);
+  const Tensor early = slice(coefficients, -2, 0, steps);
+  // As feed-forward taps over the past and then silence, where a lag is a leading zero tap.
+  const Tensor taps = flip(fitted_to(flip(early, -1), -1, early.shape()[-1] + lag), -1);
+  const Tensor padded = flip(fitted_to(flip(taps, -2), -2, count + steps), -2);
+  const Tensor signal = fitted_to(flip(past, -1), -1, count + steps);
+  return slice(vary(0, padded, signal, filtered_dtype(signal, {taps})), -1, count, count + steps);
+}
+
+Tensor plus_at_start(const Tensor& x, const Tensor& start) {
+  const int64_t count = start.shape()[-1];
+  return concat({slice(x, -1, 0, count) + start, slice(x, -1, count, x.shape()[-1])}, -1);
+}
+
+// The newest samples of the past followed by x, as many as there are in `past`.
+Tensor newest(const Tensor& x, const Tensor& past) {
+  const int64_t count = past.shape()[-1];
+  return contiguous(slice(concat({slice(flip(x, -1), -1, 0, count), past}, -1), -1, 0, count));
+}
+
+// Everything stays in double, so that the state loses nothing.
+Filtered all_pole_with_state(const Tensor& a, const Tensor& x, const Tensor& past) {
+  const Tensor input = plus_at_start(x, -reach_of_past(a, 1, past));
+  const Tensor y = vary(1, a, input, filtered_dtype(input, {a}));
+  return {y, newest(y, past)};
+}
+
+// b and the tail of a, divided by a[0].
+struct DirectForm {
+  Tensor b, a;
+
+  DirectForm(const Tensor& top, const Tensor& bottom, const Tensor& x) {
+    for (const auto& [name, coefficients] : {std::pair{"b", top}, {"a", bottom}}) {
+      check_varying("varying_lfilter", name, coefficients, x);
+      check_coefficients("varying_lfilter", name, coefficients);
+    }
+    const Tensor a0 = contiguous(widened(slice(bottom, -1, 0, 1)));
+    refuse_zero_a0("varying_lfilter", a0, 0, 1, "step");
+    b = top / a0;
+    a = slice(bottom, -1, 1, bottom.shape()[-1]) / a0;
+  }
+};
+
+}  // namespace
+
+Tensor allpole(const Tensor& a, const Tensor& x) {
+  check_varying("allpole", "a", a, x);
+  return vary(1, a, x, filtered_dtype(x, {a}));
+}
+
+Filtered allpole(const Tensor& a, const Tensor& x, const Tensor& state) {
+  check_varying("allpole", "a", a, x);
+  const auto [y, after] =
+      all_pole_with_state(a, x, checked_state("allpole", state, x, a.shape()[-1]));
+  return {cast(y, filtered_dtype(x, {y})), after};
+}
+
+Tensor varying_lfilter(const Tensor& b, const Tensor& a, const Tensor& x) {
+  const DirectForm form(b, a, x);
+  const DType dtype = filtered_dtype(x, {b, a});
+  return vary(1, form.a, vary(0, form.b, x, wide_dtype(dtype)), dtype);
+}
+
+Filtered varying_lfilter(const Tensor& b, const Tensor& a, const Tensor& x, const Tensor& state) {
+  const DirectForm form(b, a, x);
+  const int64_t inputs = b.shape()[-1] - 1, size = inputs + a.shape()[-1] - 1;
+  const Tensor past = checked_state("varying_lfilter", state, x, size),
+               past_x = slice(past, -1, 0, inputs);
+  const Tensor fed = plus_at_start(vary(0, form.b, x, wide_dtype(filtered_dtype(x, {b, a}))),
+                                   reach_of_past(form.b, 0, past_x));
+  const auto [y, past_y] = all_pole_with_state(form.a, fed, slice(past, -1, inputs, size));
+  return {cast(y, filtered_dtype(x, {y})), concat({newest(x, past_x), past_y}, -1)};
+}
+
+}  // namespace reel
