@@ -1,7 +1,8 @@
-"""The workloads of workloads.cpp, written the fastest way we know in SciPy and torchaudio."""
+"""The workloads of workloads.cpp, written the fastest way we know in each peer."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ try:
     import torchaudio
 except ImportError:
     torchaudio = None
+
+try:
+    import torchlpc
+except ImportError:
+    torchlpc = None
 
 Work = Callable[[], Any]
 
@@ -36,7 +42,11 @@ STEPS = {"step_small": (4, 512), "step_large": (32, 32768)}
 
 def versions() -> str:
     audio = "is missing" if torchaudio is None else torchaudio.__version__
-    return f"SciPy {scipy.__version__}, PyTorch {torch.__version__}, torchaudio {audio}"
+    lpc = "is missing" if torchlpc is None else metadata.version("torchlpc")
+    return (
+        f"SciPy {scipy.__version__}, PyTorch {torch.__version__}, "
+        f"torchaudio {audio}, torchlpc {lpc}"
+    )
 
 
 def require_compiled_loop() -> None:
@@ -49,6 +59,16 @@ def torch_filter(sections: list[tuple[Any, Any]], x: Any) -> Any:
     for b, a in sections:
         x = torchaudio.functional.lfilter(x, a, b, clamp=False)
     return x
+
+
+def torch_work(op: Callable[..., Any], inputs: list[Any], with_backward: bool, device: str) -> Work:
+    leaves = [
+        torch.as_tensor(x).to(device, copy=True).requires_grad_(with_backward) for x in inputs
+    ]
+    if not with_backward:
+        return lambda: op(*leaves)
+    dy = torch.randn_like(op(*leaves))
+    return lambda: torch.autograd.grad(op(*leaves), leaves, dy)
 
 
 def filter_work(name: str, with_backward: bool, device: str) -> dict[str, Work]:
@@ -68,19 +88,31 @@ def filter_work(name: str, with_backward: bool, device: str) -> dict[str, Work]:
     if torchaudio is None:
         return peers
 
-    def leaf(values: Any) -> Any:
-        return torch.tensor(values, device=device, requires_grad=with_backward)
+    def cascade(signal: Any, *parts: Any) -> Any:
+        return torch_filter(list(zip(parts[::2], parts[1::2], strict=True)), signal)
 
-    signal = leaf(x)
-    sections = [(leaf(top), leaf(bottom)) for top, bottom in pairs]
-    leaves = [signal, *(part for section in sections for part in section)]
-    dy = torch.randn_like(signal)
-    if with_backward:
-        peers["torchaudio"] = lambda: torch.autograd.grad(
-            torch_filter(sections, signal), leaves, dy
-        )
-    else:
-        peers["torchaudio"] = lambda: torch_filter(sections, signal)
+    inputs = [x, *(part for pair in pairs for part in pair)]
+    return peers | {"torchaudio": torch_work(cascade, inputs, with_backward, device)}
+
+
+def allpole_work(with_backward: bool, device: str) -> dict[str, Work]:
+    if torchlpc is None:
+        return {}
+    inputs = [torch.randn(16, 16384), torch.randn(16, 16384, 16) * 0.02]
+    return {"torchlpc": torch_work(torchlpc.sample_wise_lpc, inputs, with_backward, device)}
+
+
+def fir_work(with_backward: bool, device: str) -> dict[str, Work]:
+    """Direct convolutions only: an FFT is faster at this length, but spreads a NaN."""
+    b, x = torch.randn(2048), torch.randn(4, 65536)
+
+    def convolve(taps: Any, signal: Any) -> Any:
+        padded = torch.nn.functional.pad(signal[:, None], (len(taps) - 1, 0))
+        return torch.nn.functional.conv1d(padded, taps.flip(0)[None, None])
+
+    peers = {"PyTorch conv1d": torch_work(convolve, [b, x], with_backward, device)}
+    if not with_backward and device == "cpu":
+        peers["SciPy"] = lambda: scipy.signal.lfilter(b.numpy(), np.ones(1, "float32"), x.numpy())
     return peers
 
 
@@ -103,11 +135,16 @@ def step_work(name: str, device: str) -> dict[str, Work]:
     return {"torchaudio": step}
 
 
+OTHER_OPS = {"allpole_varying": allpole_work, "lfilter_fir": fir_work}
+
+
 def work_for(workload: str, device: str) -> dict[str, Work]:
     """Each peer's way to do a workload, such as "sosfilt/fwd"; none for a yardstick."""
     name, _, passes = workload.partition("/")
     if name in FILTERS:
         return filter_work(name, passes == "fwdbwd", device)
+    if name in OTHER_OPS:
+        return OTHER_OPS[name](passes == "fwdbwd", device)
     return step_work(name, device) if name in STEPS else {}
 
 
