@@ -18,8 +18,10 @@ bool promises_more_than_it_holds(SNDFILE* file, const SF_INFO& info) {
   sf_command(file, SFC_GET_LOG_INFO, log.data(), static_cast<int>(log.size()));
   std::smatch match;
   if ((info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_RF64) {
-    return std::regex_search(log, match, std::regex(R"(Frames +: (\d+))")) &&
-           std::stod(match[1]) > static_cast<double>(info.frames);
+    // Its frame count is often wrong in whole files, so the size of the data decides.
+    return std::regex_search(log, match,
+                             std::regex(R"(Data size +: (\d+)[^]*?Block Align +: (\d+))")) &&
+           std::stod(match[1]) >= static_cast<double>(info.frames + 1) * std::stod(match[2]);
   }
   if (!std::regex_search(
           log, match, std::regex(R"((?:data|SSND|riff|Data Size) *: (\d+) \(should be (\d+)\))"))) {

@@ -1,5 +1,5 @@
 // Adam in rounds, each with a cosine schedule. Gradient descent can leave a band where it does no
-// good, so between rounds the least useful peak is moved to where the error is.
+// good, so after a round that gains little, a peak is moved to where the error is.
 #include "training.h"
 
 #include <unistd.h>
@@ -9,10 +9,11 @@
 #include <cmath>
 #include <cstdio>
 #include <numbers>
+#include <random>
 
 namespace {
 
-constexpr int kRoundSteps = 500, kMostRounds = 8;
+constexpr int kRoundSteps = 250, kMostRounds = 20;
 constexpr double kGoodEnoughDb = -70;
 constexpr double kFloor = 1e-14;  // keeps the logarithm of a perfect fit finite
 
@@ -57,46 +58,70 @@ double loss_of(const Equaliser& equaliser, const Excerpt& excerpt) {
   return error_to_signal_db(filter(equaliser.sections(), excerpt), excerpt.target).item<double>();
 }
 
-// Flattens the peak that is missed least, and puts it where a little gain would help most. The
-// choice rotates with `attempt`, so that a move that failed is not made again.
-void move_a_peak(Equaliser& equaliser, const Excerpt& excerpt, int attempt) {
+// The peaks, from the one that would be missed least.
+std::vector<int> peaks_by_use(Equaliser& equaliser, const Excerpt& excerpt) {
   const std::vector<Band> bands = equaliser.bands();
-  std::vector<std::pair<double, int>> ranking;
+  std::vector<double> loss_without(bands.size());
+  std::vector<int> peaks;
   for (int index = 1; index + 1 < std::ssize(bands); ++index) {
     equaliser.set_band(index, {bands[index].kind, bands[index].frequency, bands[index].q, 0});
-    ranking.emplace_back(loss_of(equaliser, excerpt), index);
+    loss_without[index] = loss_of(equaliser, excerpt);
     equaliser.set_band(index, bands[index]);
+    peaks.push_back(index);
   }
-  if (ranking.empty()) return;
-  std::ranges::sort(ranking);
-  const int index = ranking[attempt % ranking.size()].second;
+  std::ranges::sort(peaks, {}, [&](int index) { return loss_without[index]; });
+  return peaks;
+}
 
+// A flat peak at the frequency where a little gain would remove the most error.
+Band most_wanted_peak(const Equaliser& equaliser, const Excerpt& excerpt, double q) {
+  constexpr int kPlaces = 40;
   const auto output = filter(equaliser.sections(), excerpt), error = excerpt.target - output;
   const double rate = equaliser.sample_rate(), lowest = std::min(30.0, rate / 100);
   const reel::Options options{reel::DType::Float64, output.device()};
-  Band best{reel::Biquad::Peak, bands[index].frequency, 2, 0};
+  Band best{reel::Biquad::Peak, lowest, q, 0};
   double most_explained = 0;
-  for (int place = 0; place < 40; ++place) {
-    const double frequency = lowest * std::pow(0.45 * rate / lowest, place / 39.0);
-    const auto band =
-        reel::sosfilt(reel::biquad(reel::Biquad::BandPass, reel::full({1}, frequency, options),
-                                   reel::full({}, best.q, options), reel::zeros({}, options), rate),
-                      output);
-    const double explained =
-        (reel::square(reel::sum(band * error)) / reel::sum(reel::square(band))).item<double>();
-    if (explained > most_explained) {
-      most_explained = explained;
+  for (int place = 0; place < kPlaces; ++place) {
+    const double frequency = lowest * std::pow(0.45 * rate / lowest, place / (kPlaces - 1.0));
+    const auto band_pass = reel::biquad(reel::Biquad::BandPass, reel::full({1}, frequency, options),
+                                        reel::full({}, q, options), reel::zeros({}, options), rate);
+    const auto band = reel::sosfilt(band_pass, output);
+    const auto explained = reel::square(reel::sum(band * error)) / reel::sum(reel::square(band));
+    if (explained.item<double>() > most_explained) {
+      most_explained = explained.item<double>();
       best.frequency = frequency;
     }
   }
-  equaliser.set_band(index, best);
+  return best;
+}
+
+// Moves one peak, another at each attempt. Shelves and broad peaks tend to take over each other's
+// work, so every second attempt also starts those afresh.
+void shake(Equaliser& equaliser, const Excerpt& excerpt, int attempt, std::mt19937& engine) {
+  const auto between = [&](double low, double high) {
+    return low * std::pow(high / low, std::uniform_real_distribution<double>()(engine));
+  };
+  const std::vector<int> peaks = peaks_by_use(equaliser, excerpt);
+  const Band wanted = most_wanted_peak(equaliser, excerpt, between(1.5, 5));
+  if (attempt % 2 == 1) {
+    const double top = std::min(12000.0, 0.42 * equaliser.sample_rate());
+    const std::vector<Band> bands = equaliser.bands();
+    equaliser.set_band(0, {bands.front().kind, between(top / 100, top / 25), 0.6, 0});
+    equaliser.set_band(static_cast<int>(bands.size()) - 1,
+                       {bands.back().kind, between(top / 2, top), 0.6, 0});
+    for (const int index : peaks) {
+      if (bands[index].q < 0.7)
+        equaliser.set_band(index, {bands[index].kind, between(top / 20, top), 1.5, 0});
+    }
+  }
+  if (!peaks.empty()) equaliser.set_band(peaks[attempt / 2 % peaks.size()], wanted);
 }
 
 void show_progress(double share, size_t steps, double loss_db) {
   constexpr int kWidth = 30;
   const int filled = static_cast<int>(share * kWidth);
   const bool is_terminal = isatty(STDERR_FILENO) != 0;
-  if (!is_terminal && share < 1 && steps % kRoundSteps != 0) return;
+  if (!is_terminal && share < 1 && steps % (2 * kRoundSteps) != 0) return;
   std::fprintf(stderr, "%s[%s%s] step %5zu  %7.1f dB%s", is_terminal ? "\r" : "",
                std::string(filled, '#').c_str(), std::string(kWidth - filled, '.').c_str(), steps,
                loss_db, is_terminal && share < 1 ? "" : "\n");
@@ -142,12 +167,13 @@ Training train(Equaliser& equaliser, const reel::Tensor& input, const reel::Tens
   const int rounds = std::max(1, total / kRoundSteps);
   reel::Tensors best = snapshot(parameters), pending;
   double best_loss = loss_of(equaliser, excerpt);
+  std::mt19937 engine(1);
   int failures = 0;
   bool is_still_falling = true;
   for (int round = 0; round < rounds; ++round) {
     // The last round only polishes.
     const bool explores = !is_still_falling && round + 1 < rounds;
-    if (explores) move_a_peak(equaliser, excerpt, failures);
+    if (explores) shake(equaliser, excerpt, failures, engine);
     const double rate =
         options.learning_rate * (round == 0 || explores || best_loss > -45 ? 1 : 0.2);
     adam.load_state(fresh_adam);

@@ -118,7 +118,11 @@ class Probe {
   bool fades_ = false, is_safe_ = false, blows_up_ = false;
 };
 
-int64_t chunk_length_for(int64_t length, int64_t chunks) { return length / chunks / 4 * 4; }
+int64_t chunk_length_for(int64_t length, int64_t chunks) {
+  const int64_t steps = length / chunks / 4 * 4;
+  // Lanes a power of two apart would all compete for the same few cache sets.
+  return chunks > 1 && steps % 512 == 0 ? steps - 16 : steps;
+}
 
 }  // namespace
 
