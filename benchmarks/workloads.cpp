@@ -60,9 +60,11 @@ void add_op(const std::string& name, const std::function<Tensors()>& make_inputs
     const Tensors inputs = make_inputs();
     return [op, inputs, dy = reel::randn_like(op(inputs))] {
       reel::Tape tape;
-      Tensors leaves;
-      for (const Tensor& input : inputs) leaves.push_back(tape.watch(input));
-      benchmark::DoNotOptimize(tape.grad(op(leaves), leaves, dy));
+      Tensors watched = inputs, leaves;
+      for (Tensor& input : watched) {
+        if (!reel::is_integer(input.dtype())) leaves.push_back(input = tape.watch(input));
+      }
+      benchmark::DoNotOptimize(tape.grad(op(watched), leaves, dy));
     };
   });
 }
@@ -72,6 +74,16 @@ void add_lfilter(const std::string& name, int order, double cutoff, const Shape&
   add_op(
       name, [=] { return Tensors{floats(filter.b), floats(filter.a), noise(shape)}; },
       [](const Tensors& in) { return reel::lfilter(in[0], in[1], in[2]); });
+}
+
+void add_roll(const std::string& name, reel::DType dtype) {
+  add_op(
+      name,
+      [=] {
+        return Tensors{reel::randn({64, 64, 64}, {dtype, device()}),
+                       reel::arange(64, {reel::DType::Int64, device()})};
+      },
+      [](const Tensors& in) { return reel::roll(in[0], in[1], -2); });
 }
 
 void add_step(const std::string& name, const Shape& shape, bool is_graphed) {
@@ -112,6 +124,17 @@ void add_workloads() {
   add_op(
       "lfilter_fir", [] { return Tensors{noise({2048}), floats({1}), noise({4, 65536})}; },
       [](const Tensors& in) { return reel::lfilter(in[0], in[1], in[2]); });
+  const auto one_input = [](const Shape& shape) { return [=] { return Tensors{noise(shape)}; }; };
+  add_op("ema", one_input({64, 64, 64, 64}),
+         [](const Tensors& in) { return reel::ema(in[0], 0.995, {.axis = 2}); });
+  add_op("running_mean", one_input({64, 65536}),
+         [](const Tensors& in) { return reel::running_mean(in[0], 255); });
+  add_op("running_max", one_input({64, 65536}),
+         [](const Tensors& in) { return reel::running_max(in[0], 255); });
+  add_forward("running_median", one_input({64, 65536}),
+              [](const Tensors& in) { return reel::running_median(in[0], 31); });
+  add_roll("roll", reel::DType::Float32);
+  add_roll("roll_complex", reel::DType::Complex64);
   add_step("step_small", {4, 512}, true);
   add_step("step_large", {32, 32768}, true);
 
@@ -122,6 +145,8 @@ void add_workloads() {
       [](const Tensors& in) { return in[0] + in[1]; });
   const auto copy = [](const Tensors& in) { return reel::clone(in[0]); };
   add_forward("copy_16MiB", [] { return Tensors{noise({1 << 22})}; }, copy);
+  add_forward("copy_64MiB", one_input({1 << 24}), copy);
+  add_forward("copy_1MiB", one_input({1 << 18}), copy);
   if (!device().is_cuda()) return;
   add_forward("copy_256MiB", [] { return Tensors{noise({1 << 26})}; }, copy);
   add_lfilter("lfilter_long_256MiB", 2, 0.1, {1, 1 << 26});

@@ -14,6 +14,13 @@ struct Range {
 /// by it.
 int max_workers();
 
+/// For scratch that each running range of a loop over `count` items needs: how many shares there
+/// must be, and which one a range takes.
+inline int64_t worker_slots(int64_t count) { return count < max_workers() ? count : max_workers(); }
+inline int64_t slot_of(Range range, int64_t count) {
+  return count < max_workers() ? range.begin : range.worker;
+}
+
 /// About how many cheap elements pay for handing work to another thread.
 inline constexpr int64_t kGrainElements = int64_t{1} << 14;
 

@@ -7,8 +7,13 @@
 #include "core/fail.h"
 #include "core/geometry.h"
 #include "core/launch.h"
+#include "kernels/slabs.h"
 
 namespace reel::detail {
+
+inline Slabs slabs_of(const Shape& shape, int axis) {
+  return {product(shape, 0, axis), shape[axis], product(shape, axis + 1, shape.size())};
+}
 
 inline void require_defined(const char* op, const char* name, const Tensor& tensor) {
   if (!tensor.defined()) fail(op, name, " is an undefined tensor");

@@ -12,7 +12,8 @@ const OpRecords& all_records() {
   static const OpRecords records = [] {
     OpRecords all;
     for (const OpRecords& part :
-         {elementwise_records(), array_records(), filter_records(), varying_filter_records()}) {
+         {elementwise_records(), array_records(), filter_records(), varying_filter_records(),
+          recurrence_records(), running_records()}) {
       all.insert(all.end(), part.begin(), part.end());
     }
     return all;

@@ -38,15 +38,27 @@ __device__ void for_each_item(int64_t count, Visit visit) {
   }
 }
 
-/// The value held by the lane `delta` above this one. All 32 lanes must call it.
-template <class T>
-__device__ T shuffle_down(T value, int delta) {
+template <class T, class Exchange>
+__device__ T exchange_words(T value, Exchange exchange) {
   unsigned words[ceil_div(sizeof(T), sizeof(unsigned))] = {};
   memcpy(words, &value, sizeof(T));
   REEL_UNROLL
-  for (unsigned& word : words) word = __shfl_down_sync(kAllLanes, word, delta);
+  for (unsigned& word : words) word = exchange(word);
   memcpy(static_cast<void*>(&value), words, sizeof(T));
   return value;
+}
+
+/// The value held by the lane `delta` above this one. All 32 lanes must call it.
+template <class T>
+__device__ T shuffle_down(T value, int delta) {
+  return exchange_words(value,
+                        [&](unsigned word) { return __shfl_down_sync(kAllLanes, word, delta); });
+}
+
+/// The value held by one lane. All 32 lanes must call it.
+template <class T>
+__device__ T from_lane(T value, int lane) {
+  return exchange_words(value, [&](unsigned word) { return __shfl_sync(kAllLanes, word, lane); });
 }
 
 /// Combines the values of a warp in a fixed order. The result is in lane 0.

@@ -92,6 +92,8 @@ REEL_FUNCTION(ClampGradient, "clamp_backward", Floating, T, (T g, T x, T low, T 
               (x >= low) & (x <= high) ? g : T(0));
 REEL_FUNCTION(SquaredErrorGradient, "mse_loss_backward", Inexact, T, (T g, T a, T b, T scale),
               g == T(0) ? T(0) : (a - b) * (g * scale));
+REEL_FUNCTION(RmsGradient, "rms_backward", Floating, T, (T g, T rms),
+              (g == 0) | (rms == 0) ? T(0) : g / rms);
 REEL_FUNCTION(MagnitudeGradient, "abs_backward", ComplexNumber, T, (RealOf<T> g, T z),
               g == 0 || z == T(0) ? T(0) : z / T(magnitude(z)) * g);
 REEL_FUNCTION(AngleGradient, "angle_backward", ComplexNumber, T, (RealOf<T> g, T z),

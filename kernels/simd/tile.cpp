@@ -126,14 +126,6 @@ int64_t store_transposed(T* const* /*rows*/, int64_t /*words*/, const double* /*
 #endif
 
 template <class T>
-HWY_INLINE void prefetch(const T* address, int64_t shift) {
-  // Integer arithmetic, because the address may lie outside the array.
-  const uintptr_t target = reinterpret_cast<uintptr_t>(address) + shift * sizeof(T);
-  __builtin_prefetch(reinterpret_cast<const void*>(target), 0,
-                     2);  // NOLINT(performance-no-int-to-ptr)
-}
-
-template <class T>
 HWY_INLINE bool are_adjacent(T* const* rows) {
   for (int i = 1; i < kLanes; ++i) {
     if (rows[i] != rows[0] + i) return false;

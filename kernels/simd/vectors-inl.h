@@ -28,12 +28,22 @@ HWY_INLINE Vector widen(V vector) {
   }
 }
 
+/// Highway's scalar DemoteTo would turn an infinity into the largest float.
+template <class D, class V>
+HWY_INLINE auto demote(D d, V vector) {
+  if constexpr (hn::MaxLanes(D()) == 1) {
+    return hn::Set(d, static_cast<hn::TFromD<D>>(hn::GetLane(vector)));
+  } else {
+    return hn::DemoteTo(d, vector);
+  }
+}
+
 template <class T>
 HWY_INLINE auto narrow_to(Vector vector) {
   if constexpr (std::is_same_v<T, double>) {
     return vector;
   } else {
-    return hn::DemoteTo(hn::Rebind<T, Doubles>(), vector);
+    return demote(hn::Rebind<T, Doubles>(), vector);
   }
 }
 

@@ -61,6 +61,11 @@ T __shfl_down_sync(unsigned mask, T value, int delta, int line = __builtin_LINE(
   return emulator::shuffle(mask, value, lane + delta < 32 ? lane + delta : lane, line);
 }
 
+template <class T>
+T __shfl_sync(unsigned mask, T value, int source, int line = __builtin_LINE()) {
+  return emulator::shuffle(mask, value, source, line);
+}
+
 // Fibers switch only at barriers and shuffles, so a plain update is atomic.
 template <class T>
 T atomicAdd(T* address, T value) {

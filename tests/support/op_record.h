@@ -34,5 +34,7 @@ OpRecords elementwise_records();
 OpRecords array_records();
 OpRecords filter_records();
 OpRecords varying_filter_records();
+OpRecords recurrence_records();
+OpRecords running_records();
 
 }  // namespace reel::test

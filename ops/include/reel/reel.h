@@ -14,7 +14,10 @@
 #include <reel/ops/losses.h>
 #include <reel/ops/optimizers.h>
 #include <reel/ops/random.h>
+#include <reel/ops/recurrences.h>
 #include <reel/ops/reductions.h>
+#include <reel/ops/roll.h>
+#include <reel/ops/running.h>
 #include <reel/ops/varying_filters.h>
 #include <reel/ops/views.h>
 #include <reel/ops/zero_phase.h>

@@ -1,0 +1,246 @@
+// Where lanes are adjacent in memory and the coefficients constant, vectors stream straight through
+// the tensors. Otherwise groups of lanes, or of pieces of lanes, pass through transposed tiles.
+#include "core/parallel.h"
+#include "kernels/scan/cpu_steps.h"
+#include "kernels/simd/flush_subnormals.h"
+
+namespace reel::detail {
+namespace {
+
+template <class Wide>
+Wide initial_state(const Scan::Operands& operands, int64_t lane) {
+  return operands.initial != nullptr ? static_cast<const Wide*>(operands.initial)[lane] : Wide(0);
+}
+
+template <class Wide>
+void put_unless_null(void* array, int64_t index, Wide value) {
+  if (array != nullptr) static_cast<Wide*>(array)[index] = value;
+}
+
+void stream_through(const Scan& kernel, const Scan::Operands& operands) {
+  constexpr int64_t kStrip = 256, kSteps = 4;
+  const auto [outer, length, inner] = kernel.slabs;
+  const RunScanSteps run_steps = find_scan_steps(kernel, kernel.dtype);
+  const int64_t strips = ceil_div(inner, kStrip), bytes = size_of(kernel.dtype);
+  const int64_t direction = kernel.is_backward != 0 ? -1 : 1;
+  const auto moved = [&]<class T>(T* array, int64_t at) -> T* {
+    return array != nullptr ? const_cast<char*>(static_cast<const char*>(array)) + at * bytes
+                            : nullptr;
+  };
+  parallel_for(outer * strips, grain_for(length * std::min(inner, kStrip)), [&](Range range) {
+    const FlushSubnormals flush;
+    alignas(64) double state[kStrip], coefficients[2][kStrip], slopes[2][kStrip];
+    for (int64_t item = range.begin; item < range.end; ++item) {
+      const int64_t first_lane = item / strips * inner + item % strips * kStrip;
+      const int width = static_cast<int>(std::min(kStrip, inner - item % strips * kStrip));
+      for (int i = 0; i < width; ++i) state[i] = initial_state<double>(operands, first_lane + i);
+      for (int k = 0; k < (kernel.rule == ScanRule::Envelope ? 2 : 1); ++k) {
+        const Layout<1>& layout = kernel.coefficients[k].of_lane;
+        double* next = coefficients[k];
+        layout.for_each_run(first_lane, first_lane + width, [&](const auto& at, int64_t count) {
+          for (int64_t i = 0; i < count; ++i)
+            *next++ = kernel.coefficient<double>(operands, k, at[0] + i * layout.inner_stride(0));
+        });
+        std::fill_n(slopes[k], width, 0.0);
+      }
+      const int64_t first = kernel.slabs.first_of(first_lane);
+      for (int64_t done = 0; done < length; done += kSteps) {
+        const int64_t steps = std::min(kSteps, length - done);
+        const int64_t at = first + (direction < 0 ? length - done - steps : done) * inner;
+        run_steps({width,
+                   steps,
+                   inner,
+                   direction * 2 * kSteps * inner,
+                   moved(operands.input, at),
+                   moved(operands.output, at),
+                   moved(operands.gaps, at),
+                   {coefficients[0], coefficients[1]},
+                   {slopes[0], slopes[1]},
+                   state,
+                   nullptr});
+      }
+      for (int i = 0; i < width; ++i) {
+        put_unless_null(operands.final, first_lane + i, state[i]);
+        for (int k = 0; k < 2; ++k) {
+          if (operands.slopes[k] != nullptr)
+            static_cast<double*>(operands.slopes[k])[first_lane + i] = slopes[k][i];
+        }
+      }
+    }
+  });
+}
+
+// A segment is one piece of one lane, numbered piece * lanes + lane.
+template <class Wide>
+class TiledScan {
+ public:
+  TiledScan(const Scan& kernel, const Scan::Operands& operands)
+      : kernel_(kernel),
+        operands_(operands),
+        lanes_(kernel.slabs.lanes()),
+        starts_(static_cast<Wide*>(operands.scratch)),
+        gains_(starts_ != nullptr ? starts_ + kernel.pieces() * lanes_ : nullptr),
+        run_steps_(find_scan_steps(kernel, DType::Float64)),
+        mover_(find_tile_mover(kernel.dtype)) {}
+
+  void run() const {
+    const int64_t last = kernel_.pieces() - 1;
+    if (last > 0) {
+      run_pieces(0, last, true);
+      for (int64_t lane = 0; lane < lanes_; ++lane) carry(lane);
+      run_pieces(0, last, false);
+    }
+    run_pieces(last, last + 1, false);
+  }
+
+ private:
+  static constexpr int64_t kSteps = kTileWords / kWordsOf<Wide>;
+  using Tile = double[kTileSize];
+
+  struct Group {
+    Lanes signal, of_coefficient[2];
+    alignas(64) Tile signal_tile, gaps, coefficients[2], slopes[2];
+    alignas(64) double state[2 * kGroupLanes], gain[2 * kGroupLanes];
+  };
+
+  int coefficient_count() const { return kernel_.rule == ScanRule::Envelope ? 2 : 1; }
+
+  void carry(int64_t lane) const {
+    const FlushSubnormals flush;
+    Wide state = initial_state<Wide>(operands_, lane);
+    int64_t at = lane;
+    for (int64_t piece = 0; piece + 1 < kernel_.pieces(); ++piece, at += lanes_) {
+      const Wide end = starts_[at];
+      starts_[at] = state;
+      state = state_after(state, gains_[at], end);
+    }
+    starts_[at] = state;
+  }
+
+  void run_pieces(int64_t begin, int64_t end, bool from_rest) const {
+    const Grouping groups((end - begin) * lanes_, kernel_.steps_in(begin));
+    parallel_for(groups.count, groups.grain(), [&](Range range) {
+      const FlushSubnormals flush;
+      Group group;
+      for (int64_t index = range.begin; index < range.end; ++index) {
+        const int64_t first = begin * lanes_ + index * groups.size;
+        set_up(group, first, groups.lanes_in(index), from_rest);
+        walk(group, kernel_.steps_in(begin), from_rest);
+        hand_over(group, first, from_rest);
+      }
+    });
+  }
+
+  void set_up(Group& group, int64_t first, int count, bool from_rest) const {
+    group.signal.count = count;
+    group.signal.stride = kernel_.slabs.inner;
+    for (int i = 0; i < group.signal.padded_count(); ++i) {
+      const int64_t segment = first + std::min(i, count - 1), lane = segment % lanes_;
+      const int64_t start = kernel_.start_of(segment / lanes_);
+      group.signal.first[i] = kernel_.slabs.first_of(lane) + start * kernel_.slabs.inner;
+      const Wide state = from_rest            ? Wide(0)
+                         : starts_ != nullptr ? starts_[segment]
+                                              : initial_state<Wide>(operands_, lane);
+      LaneArray<Wide>{group.state}.set(0, i, state);
+      LaneArray<Wide>{group.gain}.set(0, i, 1);
+      for (int k = 0; k < coefficient_count(); ++k) {
+        const ScanCoefficient& coefficient = kernel_.coefficients[k];
+        Lanes& lanes = group.of_coefficient[k];
+        lanes.count = count;
+        lanes.stride = coefficient.step;
+        lanes.first[i] = coefficient.of_lane.offsets(lane)[0] + start * coefficient.step;
+        LaneArray<Wide>{group.slopes[k]}.set(0, i, 0);
+        if (coefficient.step != 0) continue;
+        const auto value = kernel_.coefficient<Wide>(operands_, k, lanes.first[i]);
+        for (int64_t step = 0; step < (kernel_.varies() ? kSteps : 1); ++step)
+          LaneArray<Wide>{group.coefficients[k]}.set(step, i, value);
+      }
+    }
+  }
+
+  void walk(Group& group, int64_t length, bool from_rest) const {
+    const bool is_backward = kernel_.is_backward != 0;
+    const bool uses_gaps = operands_.gaps != nullptr && (is_backward || !from_rest);
+    const int64_t ahead = (is_backward ? -2 : 2) * kSteps;
+    for (int64_t done = 0; done < length; done += kSteps) {
+      const int64_t steps = std::min(kSteps, length - done);
+      const int64_t at = is_backward ? length - done - steps : done;
+      mover_.load(operands_.input, group.signal, at, steps, ahead, group.signal_tile);
+      if (uses_gaps && is_backward)
+        mover_.load(operands_.gaps, group.signal, at, steps, ahead, group.gaps);
+      for (int k = 0; k < coefficient_count(); ++k) {
+        if (kernel_.coefficients[k].step == 0) continue;
+        find_tile_mover(kernel_.coefficients[k].dtype)
+            .load(operands_.coefficients[k], group.of_coefficient[k], at, steps, ahead,
+                  group.coefficients[k]);
+      }
+      run_steps_({group.signal.count,
+                  steps,
+                  LaneArray<Wide>::kStride,
+                  0,
+                  group.signal_tile,
+                  group.signal_tile,
+                  uses_gaps ? group.gaps : nullptr,
+                  {group.coefficients[0], group.coefficients[1]},
+                  {group.slopes[0], group.slopes[1]},
+                  group.state,
+                  from_rest ? group.gain : nullptr});
+      if (from_rest) continue;
+      const auto store = [&](void* array, const double* tile) {
+        if (array != nullptr) mover_.store(array, group.signal, at, steps, ahead, tile);
+      };
+      store(operands_.output, group.signal_tile);
+      if (!is_backward) store(operands_.gaps, group.gaps);
+      for (int k = 0; k < 2 && kernel_.varies(); ++k) store(operands_.slopes[k], group.slopes[k]);
+    }
+  }
+
+  void hand_over(Group& group, int64_t first, bool from_rest) const {
+    const int64_t first_of_last = (kernel_.pieces() - 1) * lanes_;
+    for (int i = 0; i < group.signal.count; ++i) {
+      const Wide state = LaneArray<Wide>{group.state}.get(0, i);
+      if (from_rest) {
+        starts_[first + i] = state;
+        gains_[first + i] = LaneArray<Wide>{group.gain}.get(0, i);
+        continue;
+      }
+      if (first >= first_of_last)
+        put_unless_null(operands_.final, first + i - first_of_last, state);
+      for (int k = 0; k < coefficient_count() && !kernel_.varies(); ++k)
+        put_unless_null(operands_.slopes[k], first + i, LaneArray<Wide>{group.slopes[k]}.get(0, i));
+    }
+  }
+
+  const Scan& kernel_;
+  const Scan::Operands& operands_;
+  int64_t lanes_;
+  Wide *starts_, *gains_;
+  RunScanSteps run_steps_;
+  TileMover mover_;
+};
+
+// Unsigned, so that sums wrap around as in NumPy.
+void sum_integers(const Slabs& slabs, const uint64_t* x, uint64_t* y) {
+  const int64_t size = slabs.length * slabs.inner;
+  parallel_for(size > 0 ? slabs.outer : 0, grain_for(size), [&](Range range) {
+    for (int64_t first = range.begin * size; first < range.end * size; first += size) {
+      std::copy_n(x + first, slabs.inner, y + first);
+      for (int64_t i = first + slabs.inner; i < first + size; ++i) y[i] = y[i - slabs.inner] + x[i];
+    }
+  });
+}
+
+}  // namespace
+
+void Scan::cpu(const Operands& operands) const {
+  if (slabs.lanes() == 0) return;
+  if (dtype == DType::Int64) {
+    return sum_integers(slabs, static_cast<const uint64_t*>(operands.input),
+                        static_cast<uint64_t*>(operands.output));
+  }
+  if (slabs.inner % kWidestVector == 0 && !varies() && !is_complex(dtype))
+    return stream_through(*this, operands);
+  with_wide_type(dtype, [&]<class Wide>() { TiledScan<Wide>(*this, operands).run(); });
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,165 @@
+#include "kernels/scan/cpu_steps.h"
+
+#include "kernels/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/scan/cpu_steps.cpp"
+#include <hwy/foreach_target.h>
+// foreach_target.h must come first.
+#include <hwy/highway.h>
+
+#include "kernels/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::detail::HWY_NAMESPACE {
+namespace {
+
+template <class Wide, class T>
+HWY_INLINE Pack<Wide> load_pack(const void* array, int64_t at) {
+  if constexpr (kIsComplex<Wide>) {
+    return Pack<Wide>::load(static_cast<const double*>(array) + at);
+  } else {
+    return {load_wide(static_cast<const T*>(array) + at)};
+  }
+}
+
+template <class T, class Wide>
+HWY_INLINE void store_pack(Pack<Wide> pack, void* array, int64_t at) {
+  if constexpr (kIsComplex<Wide>) {
+    pack.store(static_cast<double*>(array) + at);
+  } else {
+    store_narrow(pack.re, static_cast<T*>(array) + at);
+  }
+}
+
+template <class Wide>
+HWY_INLINE Pack<Wide> real_pack(double value) {
+  Pack<Wide> pack = Pack<Wide>::zero();
+  pack.re = hn::Set(Doubles(), value);
+  return pack;
+}
+
+template <class Wide, class T, ScanRule kRule, bool kVaries>
+struct Stepper {
+  using P = Pack<Wide>;
+  static constexpr bool kIsEnvelope = kRule == ScanRule::Envelope;
+
+  HWY_INLINE static P weighted(P p, P x) {
+    if constexpr (kRule == ScanRule::Sum) return x;
+    return real_pack<Wide>(1).plus(real_pack<Wide>(-1), p).times(x);
+  }
+
+  HWY_INLINE static void forward(const ScanSteps& run, int64_t at, int64_t lane, P& state) {
+    const P x = load_pack<Wide, T>(run.input, at), before = state;
+    const P p = P::load(run.coefficients[0] + (kVaries ? at : lane));
+    state = weighted(p, x).plus(p, before);
+    if constexpr (kIsEnvelope) {
+      const P release = P::load(run.coefficients[1] + (kVaries ? at : lane));
+      state.re = hn::IfThenElse(hn::Gt(x.re, before.re), state.re,
+                                weighted(release, x).plus(release, before).re);
+    }
+    if (run.gain != nullptr) return P::load(run.gain + lane).times(p).store(run.gain + lane);
+    store_pack<T>(state, run.output, at);
+    if (run.gaps == nullptr) return;
+    P gap = kRule == ScanRule::Sum ? before : before.plus(real_pack<Wide>(-1), x);
+    // The sign bit says whether x rose, even if the gap is too small for the dtype.
+    if constexpr (kIsEnvelope) gap.re = hn::Add(gap.re, hn::Zero(Doubles()));
+    store_pack<T>(gap, run.gaps, at);
+  }
+
+  HWY_INLINE static void put_slope(double* slopes, int64_t at, int64_t lane, P slope) {
+    if (slopes == nullptr) return;
+    if constexpr (kVaries) return slope.store(slopes + at);
+    P::load(slopes + lane).plus(real_pack<Wide>(1), slope).store(slopes + lane);
+  }
+
+  HWY_INLINE static void backward(const ScanSteps& run, int64_t at, int64_t lane, P& state) {
+    const P u = load_pack<Wide, T>(run.input, at).plus(real_pack<Wide>(1), state);
+    const P gap = run.gaps != nullptr ? load_pack<Wide, T>(run.gaps, at) : P::zero();
+    const auto rose = hn::Lt(hn::CopySign(hn::Set(Doubles(), 1), gap.re), hn::Zero(Doubles()));
+    P p = P::load(run.coefficients[0] + (kVaries ? at : lane)).conjugate();
+    if constexpr (kIsEnvelope)
+      p.re = hn::IfThenElse(rose, p.re, P::load(run.coefficients[1] + (kVaries ? at : lane)).re);
+    state = p.times(u).gated_by(u);
+    if (run.gain != nullptr) return P::load(run.gain + lane).times(p).store(run.gain + lane);
+    if (run.output != nullptr) store_pack<T>(weighted(p, u).gated_by(u), run.output, at);
+    if (run.gaps == nullptr) return;
+    const P slope = gap.conjugate().times(u).gated_by(u);
+    if constexpr (kIsEnvelope) {
+      put_slope(run.slopes[0], at, lane, {hn::IfThenElseZero(rose, slope.re)});
+      put_slope(run.slopes[1], at, lane, {hn::IfThenZeroElse(rose, slope.re)});
+    } else {
+      put_slope(run.slopes[0], at, lane, slope);
+    }
+  }
+
+  template <bool kBackward, int kVectors>
+  HWY_INLINE static void run_vectors(const ScanSteps& run, int64_t first) {
+    P states[kVectors];
+    REEL_SIMD_UNROLL
+    for (int v = 0; v < kVectors; ++v) states[v] = P::load(run.state + first + v * kLanes);
+    for (int64_t s = 0; s < run.steps; ++s) {
+      const int64_t row = (kBackward ? run.steps - 1 - s : s) * run.stride;
+      if constexpr (!kVaries) prefetch(static_cast<const T*>(run.input), row + first + run.ahead);
+      REEL_SIMD_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const int64_t lane = first + v * kLanes;
+        if constexpr (kBackward) {
+          backward(run, row + lane, lane, states[v]);
+        } else {
+          forward(run, row + lane, lane, states[v]);
+        }
+      }
+    }
+    REEL_SIMD_UNROLL
+    for (int v = 0; v < kVectors; ++v) states[v].store(run.state + first + v * kLanes);
+  }
+
+  template <bool kBackward>
+  static void run_steps(const ScanSteps& given) {
+    const ScanSteps run = given;  // a copy, which the stores cannot alias
+    int64_t lane = 0;
+    for (; lane + 4 * kLanes <= run.lanes; lane += 4 * kLanes) run_vectors<kBackward, 4>(run, lane);
+    for (; lane < run.lanes; lane += kLanes) run_vectors<kBackward, 1>(run, lane);
+  }
+};
+
+template <class Wide, class T, bool kVaries>
+RunScanSteps steps_for(const Scan& kernel) {
+  const auto directed = [&]<ScanRule kRule>() -> RunScanSteps {
+    using Chosen = Stepper<Wide, T, kRule, kVaries>;
+    return kernel.is_backward != 0 ? &Chosen::template run_steps<true>
+                                   : &Chosen::template run_steps<false>;
+  };
+  if constexpr (!kIsComplex<Wide>) {
+    if (kernel.rule == ScanRule::Envelope)
+      return directed.template operator()<ScanRule::Envelope>();
+  }
+  return kernel.rule == ScanRule::Sum ? directed.template operator()<ScanRule::Sum>()
+                                      : directed.template operator()<ScanRule::Average>();
+}
+
+}  // namespace
+
+RunScanSteps find_steps(const Scan& kernel, DType words) {
+  if (words == DType::Float32) return steps_for<double, float, false>(kernel);
+  return with_wide_type(kernel.dtype, [&]<class Wide>() {
+    return kernel.varies() ? steps_for<Wide, double, true>(kernel)
+                           : steps_for<Wide, double, false>(kernel);
+  });
+}
+
+}  // namespace reel::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::detail {
+
+HWY_EXPORT(find_steps);
+
+RunScanSteps find_scan_steps(const Scan& kernel, DType words) {
+  return HWY_DYNAMIC_DISPATCH(find_steps)(kernel, words);
+}
+
+}  // namespace reel::detail
+#endif

@@ -1,0 +1,195 @@
+// A thread runs one piece of one lane, a tile of steps at a time. Between the two passes, a block
+// for each lane carries the state through its pieces.
+#include "kernels/scan/scan.h"
+#include "kernels/simt/lane_tile.cuh"
+
+namespace reel::detail {
+namespace {
+
+constexpr int kThreads = 128, kSteps = 8;
+
+template <class Wide>
+using Tiles = cuda::LaneTiles<Wide, kSteps>;
+
+template <class Wide>
+__device__ Wide initial_state(const Scan::Operands& operands, int64_t lane) {
+  return operands.initial != nullptr ? static_cast<const Wide*>(operands.initial)[lane] : Wide(0);
+}
+
+template <class Wide>
+__device__ bool has_risen(Wide gap) {
+  if constexpr (std::is_same_v<Wide, double>) return std::copysign(1.0, gap) < 0;
+  return true;
+}
+
+// One thread's piece of a lane.
+template <class Wide>
+struct Runner {
+  const Scan& kernel;
+  const Scan::Operands& operands;
+  int64_t firsts[2] = {};
+  Wide constants[2] = {};
+  Wide state = 0, gain = 1, slopes[2] = {Wide(0), Wide(0)};
+
+  __device__ Wide coefficient(int which, int64_t step) const {
+    const int64_t stride = kernel.coefficients[which].step;
+    return stride == 0 ? constants[which]
+                       : kernel.coefficient<Wide>(operands, which, firsts[which] + step * stride);
+  }
+
+  __device__ Wide weighted(Wide p, Wide x) const {
+    return kernel.rule == ScanRule::Sum ? x : (Wide(1) - p) * x;
+  }
+
+  __device__ void forward(int64_t step, Wide& value, Wide& gap) {
+    // Adding zero clears the sign of a gap of -0.
+    gap = kernel.rule == ScanRule::Sum ? state : state - value + Wide(0);
+    const Wide p = kernel.rule == ScanRule::Envelope && !has_risen(gap) ? coefficient(1, step)
+                                                                        : coefficient(0, step);
+    value = state = p * state + weighted(p, value);
+    gain = gain * p;
+  }
+
+  // The gap becomes the slope of the first coefficient, and `second` that of the other.
+  __device__ void backward(int64_t step, Wide& value, Wide& gap, Wide& second) {
+    const bool is_first = kernel.rule != ScanRule::Envelope || has_risen(gap);
+    const Wide u = value + state;
+    const Wide p = conjugate(is_first ? coefficient(0, step) : coefficient(1, step));
+    const bool is_idle = u == Wide(0);
+    const Wide slope = is_idle ? u : conjugate(gap) * u;
+    state = is_idle ? u : p * u;
+    value = is_idle ? u : weighted(p, u);
+    gain = gain * p;
+    slopes[0] += gap = is_first ? slope : Wide(0);
+    slopes[1] += second = is_first ? Wide(0) : slope;
+  }
+};
+
+template <class Wide, bool kBackward>
+__global__ void __launch_bounds__(kThreads, 1)
+    run_pieces(const __grid_constant__ Scan kernel, const __grid_constant__ Scan::Operands operands,
+               bool from_rest) {
+  const int64_t lanes = kernel.slabs.lanes(), pieces = kernel.pieces();
+  const bool is_active = cuda::thread_index() < lanes * (pieces - (from_rest ? 1 : 0));
+  const int64_t segment = is_active ? cuda::thread_index() : 0;
+  const int64_t lane = segment % lanes, piece = segment / lanes, start = kernel.start_of(piece);
+  const Tiles<Wide> tiles(kernel.slabs.first_of(lane) + start * kernel.slabs.inner,
+                          kernel.slabs.inner, is_active ? kernel.steps_in(piece) : 0);
+  auto* starts = static_cast<Wide*>(operands.scratch);
+  Runner<Wide> runner{kernel, operands};
+  REEL_UNROLL
+  for (int k = 0; k < 2; ++k) {
+    const ScanCoefficient& coefficient = kernel.coefficients[k];
+    runner.firsts[k] = coefficient.of_lane.offsets(lane)[0] + start * coefficient.step;
+    if (coefficient.step == 0)
+      runner.constants[k] = kernel.coefficient<Wide>(operands, k, runner.firsts[k]);
+  }
+  if (!from_rest) runner.state = pieces > 1 ? starts[segment] : initial_state<Wide>(operands, lane);
+
+  for (int64_t turn = 0; turn < tiles.count(); ++turn) {
+    const int64_t tile = kBackward ? tiles.count() - 1 - turn : turn;
+    const int steps = tiles.steps_in(tile);
+    Wide values[kSteps], gaps[kSteps] = {}, seconds[kSteps] = {};
+    tiles.load(operands.input, kernel.dtype, tile, values);
+    if (kBackward && operands.gaps != nullptr) tiles.load(operands.gaps, kernel.dtype, tile, gaps);
+    REEL_UNROLL
+    for (int s = 0; s < kSteps; ++s) {
+      const int i = kBackward ? kSteps - 1 - s : s;
+      if (i >= steps) continue;
+      if constexpr (kBackward) {
+        runner.backward(tile * kSteps + i, values[i], gaps[i], seconds[i]);
+      } else {
+        runner.forward(tile * kSteps + i, values[i], gaps[i]);
+      }
+    }
+    if (from_rest) continue;
+    if (operands.output != nullptr) tiles.store(operands.output, kernel.dtype, tile, values);
+    void* for_gaps = !kBackward ? operands.gaps : kernel.varies() ? operands.slopes[0] : nullptr;
+    if (for_gaps != nullptr) tiles.store(for_gaps, kernel.dtype, tile, gaps);
+    if (kBackward && kernel.varies() && operands.slopes[1] != nullptr)
+      tiles.store(operands.slopes[1], kernel.dtype, tile, seconds);
+  }
+
+  if (!is_active) return;
+  if (from_rest) {
+    starts[segment] = runner.state;
+    starts[pieces * lanes + segment] = runner.gain;
+    return;
+  }
+  if (piece + 1 == pieces && operands.final != nullptr)
+    static_cast<Wide*>(operands.final)[lane] = runner.state;
+  REEL_UNROLL
+  for (int k = 0; k < 2; ++k) {
+    if (kBackward && !kernel.varies() && operands.slopes[k] != nullptr)
+      static_cast<Wide*>(operands.slopes[k])[segment] = runner.slopes[k];
+  }
+}
+
+// Each thread composes a share of the pieces, one carries the state through the shares, and each
+// then carries it through its own.
+template <class Wide>
+__global__ void __launch_bounds__(1024, 1)
+    carry_states(const __grid_constant__ Scan kernel,
+                 const __grid_constant__ Scan::Operands operands) {
+  const int64_t lanes = kernel.slabs.lanes(), lane = cuda::block_index();
+  const int64_t finished = kernel.pieces() - 1;
+  const int thread = cuda::thread_in_block(), threads = cuda::threads_in_block();
+  Wide* starts = static_cast<Wide*>(operands.scratch) + lane;
+  const Wide* gains = starts + kernel.pieces() * lanes;
+  Wide *share_ends = cuda::shared<Wide>(), *share_gains = share_ends + threads;
+  const int64_t share = ceil_div(finished, threads), begin = thread * share;
+  const int64_t end = std::min(finished, begin + share);
+
+  Wide state = 0, gain = 1;
+  for (int64_t piece = begin; piece < end; ++piece) {
+    state = state_after(state, gains[piece * lanes], starts[piece * lanes]);
+    gain = gain * gains[piece * lanes];
+  }
+  share_ends[thread] = state;
+  share_gains[thread] = gain;
+  __syncthreads();
+  if (thread == 0) {
+    state = initial_state<Wide>(operands, lane);
+    for (int other = 0; other < threads; ++other) {
+      const Wide next = state_after(state, share_gains[other], share_ends[other]);
+      share_ends[other] = state;
+      state = next;
+    }
+    starts[finished * lanes] = state;
+  }
+  __syncthreads();
+  state = share_ends[thread];
+  for (int64_t piece = begin; piece < end; ++piece) {
+    const Wide next = state_after(state, gains[piece * lanes], starts[piece * lanes]);
+    starts[piece * lanes] = state;
+    state = next;
+  }
+}
+
+template <class Wide, bool kBackward>
+void scan(const Scan& kernel, const Scan::Operands& operands, Stream stream) {
+  const int64_t lanes = kernel.slabs.lanes(), pieces = kernel.pieces();
+  const auto start_pieces = [&](int64_t count, bool from_rest) {
+    cuda::Grid grid = cuda::grid_for(count * lanes, kThreads);
+    grid.shared_bytes = Tiles<Wide>::shared_bytes(kThreads);
+    cuda::start(run_pieces<Wide, kBackward>, grid, stream, kernel, operands, from_rest);
+  };
+  if (pieces > 1) {
+    start_pieces(pieces - 1, true);
+    const int threads = pieces > 16384 ? 1024 : pieces > 256 ? 128 : cuda::kWarp;
+    cuda::start(carry_states<Wide>, {lanes, threads, 2 * threads * int64_t{sizeof(Wide)}}, stream,
+                kernel, operands);
+  }
+  start_pieces(pieces, false);
+}
+
+}  // namespace
+
+void Scan::cuda(const Operands& operands, Stream stream) const {
+  if (dtype == DType::Int64) return scan<int64_t, false>(*this, operands, stream);
+  with_wide_type(dtype, [&]<class Wide>() {
+    (is_backward != 0 ? scan<Wide, true> : scan<Wide, false>)(*this, operands, stream);
+  });
+}
+
+}  // namespace reel::detail

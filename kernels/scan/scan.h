@@ -1,0 +1,107 @@
+// First-order recursions along any axis, in double, forward and backward:
+//
+//   forward    y[t] = p[t] y[t-1] + q[t] x[t]       gap[t] = dy[t]/dp[t]
+//   backward   u = g[t] + v;  v = conj(p[t]) u      dx[t] = conj(q[t]) u;  dp[t] = conj(gap[t]) u
+//
+// With few lanes, time is cut into pieces. Each piece is run from rest, which also gives its gain;
+// the true states follow from those; and each piece is run again.
+#pragma once
+
+#include <algorithm>
+
+#include "core/kernel.h"
+#include "core/layout.h"
+#include "kernels/slabs.h"
+
+namespace reel::detail {
+
+enum class ScanRule {
+  Sum,       ///< q = 1
+  Average,   ///< q = 1 - p
+  Envelope,  ///< as Average; p is the first coefficient while x rises, else the second
+};
+
+struct ScanCoefficient {
+  Layout<1> of_lane;
+  int64_t step;     ///< 0 if it is the same at all times
+  double constant;  ///< stands in for a null operand
+  DType dtype;
+  int unused;
+};
+
+struct Scan {
+  struct Operands {
+    void* output;       // y or dx; may be null
+    const void* input;  // x or g
+    const void* coefficients[2];
+    void* gaps;       // written forward, if not null, and read backward
+    void* slopes[2];  // dp; like the input if varies(), else wide sums [pieces, lanes]; may be null
+    const void* initial;  // wide [lanes]; null for zeros
+    void* final;          // likewise
+    void* scratch;
+  };
+  Slabs slabs;
+  ScanCoefficient coefficients[2];
+  int64_t piece_length;
+  ScanRule rule;
+  DType dtype;  // Int64 too, for a forward Sum with no coefficient
+  int is_backward;
+  int unused;
+
+  REEL_HD bool varies() const { return coefficients[0].step != 0 || coefficients[1].step != 0; }
+  REEL_HD int64_t pieces() const {
+    return std::max<int64_t>(1, ceil_div(slabs.length, piece_length));
+  }
+  /// Pieces are numbered in the order they are run, so backward the short one comes first in time.
+  REEL_HD int64_t steps_in(int64_t piece) const {
+    return std::min(piece_length, slabs.length - piece * piece_length);
+  }
+  REEL_HD int64_t start_of(int64_t piece) const {
+    const int64_t done = piece * piece_length;
+    return is_backward != 0 ? slabs.length - done - steps_in(piece) : done;
+  }
+
+  template <class Wide>
+  REEL_HD Wide coefficient(const Operands& operands, int which, int64_t at) const {
+    if constexpr (Inexact<Wide>) {
+      if (operands.coefficients[which] != nullptr)
+        return load_as<Wide>(operands.coefficients[which], coefficients[which].dtype, at);
+    }
+    return convert<Wide>(coefficients[which].constant);
+  }
+
+  /// Sets piece_length.
+  void cut_into_pieces(bool on_gpu) {
+    const int64_t lanes = std::max<int64_t>(1, slabs.lanes());
+    piece_length = std::max<int64_t>(1, slabs.length);
+    // Which way an envelope goes depends on its state, so forward it is serial.
+    if (rule == ScanRule::Envelope && is_backward == 0) return;
+    if (on_gpu) {
+      if (lanes < 32768 && slabs.length >= 256)
+        piece_length = std::max<int64_t>(64, round_up(slabs.length * lanes / 131072, 32));
+    } else if (lanes < 8 && slabs.length >= 1024 && dtype != DType::Int64) {
+      // An odd number of cache lines keeps the pieces in different sets.
+      piece_length = std::clamp<int64_t>(slabs.length * lanes / 64, 64, 4096) / 32 * 32 + 16;
+    }
+  }
+
+  /// Two wide arrays [pieces, lanes]: ends, which become starts, and gains.
+  int64_t scratch_bytes() const { return pieces() > 1 ? 2 * pieces() * slabs.lanes() * 16 : 0; }
+
+  const char* name() const {
+    constexpr const char* kNames[][2] = {{"recurrence", "recurrence_backward"},
+                                         {"ema", "ema_backward"},
+                                         {"envelope", "envelope_backward"}};
+    return kNames[static_cast<int>(rule)][is_backward];
+  }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+/// The state after a piece. A gain that overflowed must not spoil a state at rest.
+template <class Wide>
+REEL_HD Wide state_after(Wide state, Wide gain, Wide end) {
+  return state == Wide(0) ? end : gain * state + end;
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,142 @@
+// What a stretch of samples is boiled down to, for each statistic. N is a number on the GPU and a
+// vector on the CPU. So this file is included inside a namespace that defines, for its N,
+// splat<N>(number), choose(mask, a, b), both(a, b), either(a, b), negated(mask) and root(x).
+//
+// A summary has none(), of(kernel, x, step), merged(earlier, later) and value(kernel, count).
+
+template <class N>
+REEL_HD N zero() {
+  return splat<N>(0);
+}
+
+template <class N>
+REEL_HD auto is_number(N x) {
+  return x == x;  // NOLINT(misc-redundant-expression): false for NaN
+}
+
+template <class N>
+REEL_HD N averaged(const RunningStatistic& kernel, N total, N count) {
+  if (kernel.statistic == Statistic::Mean) return total / count;
+  return kernel.statistic == Statistic::Rms ? root(total / count) : total;
+}
+
+template <class N>
+struct Total {
+  N words[1];
+
+  REEL_HD static Total none() { return {{zero<N>()}}; }
+  REEL_HD static Total of(const RunningStatistic& kernel, N x, N /*step*/) {
+    return {{kernel.statistic == Statistic::Rms ? x * x : x}};
+  }
+  REEL_HD static Total merged(const Total& a, const Total& b) {
+    return {{a.words[0] + b.words[0]}};
+  }
+  REEL_HD N value(const RunningStatistic& kernel, N count) const {
+    return averaged(kernel, words[0], count);
+  }
+};
+
+template <class N>
+struct CountedTotal {
+  N words[2];  // of the samples that are not NaN: total, count
+
+  REEL_HD static CountedTotal none() { return {{zero<N>(), zero<N>()}}; }
+  REEL_HD static CountedTotal of(const RunningStatistic& kernel, N x, N step) {
+    return {{choose(is_number(x), Total<N>::of(kernel, x, step).words[0], zero<N>()),
+             choose(is_number(x), splat<N>(1), zero<N>())}};
+  }
+  REEL_HD static CountedTotal merged(const CountedTotal& a, const CountedTotal& b) {
+    return {{a.words[0] + b.words[0], a.words[1] + b.words[1]}};
+  }
+  REEL_HD N value(const RunningStatistic& kernel, N /*count*/) const {
+    return averaged(kernel, words[0], words[1]);
+  }
+};
+
+// Sums are of distances from one of the samples, so an offset cancels exactly.
+template <class N>
+struct Moments {
+  N words[4];  // count, that sample, the sum of distances, the sum of their squares
+
+  REEL_HD static Moments none() { return {{zero<N>(), zero<N>(), zero<N>(), zero<N>()}}; }
+  REEL_HD static Moments of(const RunningStatistic& kernel, N x, N /*step*/) {
+    const N count =
+        kernel.skips_nan != 0 ? choose(is_number(x), splat<N>(1), zero<N>()) : splat<N>(1);
+    const N sample = choose(count == zero<N>(), zero<N>(), x);
+    return {{count, sample, sample * zero<N>(), zero<N>()}};  // NaN for an infinity
+  }
+  REEL_HD static Moments merged(const Moments& a, const Moments& b) {
+    const N pivot = choose(a.words[0] == zero<N>(), b.words[1], a.words[1]);
+    const N gap = b.words[1] - pivot, moved = b.words[2] + b.words[0] * gap;
+    return {{a.words[0] + b.words[0], pivot, a.words[2] + moved,
+             a.words[3] + b.words[3] + gap * (b.words[2] + moved)}};
+  }
+  REEL_HD N value(const RunningStatistic& /*kernel*/, N /*count*/) const {
+    const N share = splat<N>(1) / words[0];
+    const N variance = (words[3] - words[2] * words[2] * share) * share;
+    return choose(variance < zero<N>(), zero<N>(), variance);
+  }
+};
+
+// A minimum is the maximum of the negated samples.
+template <class N>
+REEL_HD N oriented(const RunningStatistic& kernel, N x) {
+  return kernel.statistic == Statistic::Min ? x * splat<N>(-1) : x;
+}
+
+template <class N, bool kSkipsNan>
+struct Peak {
+  N words[1];
+
+  REEL_HD static Peak none() { return {{splat<N>(kSkipsNan ? NAN : -INFINITY)}}; }
+  REEL_HD static Peak of(const RunningStatistic& kernel, N x, N /*step*/) {
+    return {{oriented(kernel, x)}};
+  }
+  REEL_HD static Peak merged(const Peak& a, const Peak& b) {
+    const N larger = choose(b.words[0] > a.words[0], b.words[0], a.words[0]);
+    return {{choose(is_number(kSkipsNan ? a.words[0] : b.words[0]), larger, b.words[0])}};
+  }
+  REEL_HD N value(const RunningStatistic& kernel, N /*count*/) const {
+    return oriented(kernel, words[0]);
+  }
+};
+
+template <class N, bool kSkipsNan>
+struct Winner {
+  N words[2];  // the peak, its step
+
+  REEL_HD static Winner none() {
+    return {{Peak<N, kSkipsNan>::none().words[0], splat<N>(kNoWinner)}};
+  }
+  REEL_HD static Winner of(const RunningStatistic& kernel, N x, N step) {
+    return {
+        {oriented(kernel, x), kSkipsNan ? choose(is_number(x), step, splat<N>(kNoWinner)) : step}};
+  }
+  REEL_HD static Winner merged(const Winner& a, const Winner& b) {
+    const auto beats = kSkipsNan ? b.words[0] > a.words[0]
+                                 : both(is_number(a.words[0]), negated(b.words[0] <= a.words[0]));
+    const auto wins = either(beats, a.words[1] < zero<N>());
+    return {{choose(wins, b.words[0], a.words[0]), choose(wins, b.words[1], a.words[1])}};
+  }
+  REEL_HD N value(const RunningStatistic& kernel, N /*count*/) const {
+    return oriented(kernel, words[0]);
+  }
+};
+
+/// Calls `visit.template operator()<Summary>()`. Peaks need no more digits than their samples.
+template <class Wide, class Narrow, class Visit>
+void with_summary(const RunningStatistic& kernel, Visit visit) {
+  const auto extreme = [&]<bool kSkipsNan>() {
+    if (kernel.keeps_winners != 0) return visit.template operator()<Winner<Wide, kSkipsNan>>();
+    if (kernel.x_dtype == DType::Float32)
+      return visit.template operator()<Peak<Narrow, kSkipsNan>>();
+    visit.template operator()<Peak<Wide, kSkipsNan>>();
+  };
+  if (kernel.is_extreme()) {
+    return kernel.skips_nan != 0 ? extreme.template operator()<true>()
+                                 : extreme.template operator()<false>();
+  }
+  if (kernel.statistic == Statistic::Var) return visit.template operator()<Moments<Wide>>();
+  if (kernel.skips_nan != 0) return visit.template operator()<CountedTotal<Wide>>();
+  visit.template operator()<Total<Wide>>();
+}

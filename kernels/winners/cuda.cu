@@ -1,0 +1,90 @@
+// An extreme wins one unbroken run of results, so the thread at the start of each run adds it up,
+// crossing whole tiles by their sums. A median may win again later, so each sample's thread looks
+// at all the results that cover it.
+#include "core/cuda/launch.cuh"
+#include "kernels/winners/winners.h"
+
+namespace reel::detail {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int64_t kTile = CreditWinners::kGpuTile;
+
+// The calling thread's element of an array.
+struct Place {
+  int64_t slab, step, column;
+
+  __device__ explicit Place(const Slabs& slabs)
+      : slab(cuda::thread_index() / slabs.inner / slabs.length),
+        step(cuda::thread_index() / slabs.inner % slabs.length),
+        column(cuda::thread_index() % slabs.inner) {}
+
+  __device__ int64_t in(const Slabs& slabs, int64_t t) const {
+    return (slab * slabs.length + t) * slabs.inner + column;
+  }
+};
+
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    clear_and_sum_tiles(Windows windows, CreditWinners::Operands operands) {
+  if (cuda::thread_index() < windows.slabs.count())
+    static_cast<T*>(operands.dx)[cuda::thread_index()] = 0;
+  const Slabs tiles = windows.slabs.with_length(windows.count / kTile);
+  if (cuda::thread_index() >= tiles.count()) return;
+  const Place place(tiles);
+  double total = 0;
+  for (int64_t j = place.step * kTile; j < (place.step + 1) * kTile; ++j)
+    total += static_cast<const T*>(operands.g)[place.in(windows.results(), j)];
+  operands.scratch[cuda::thread_index()] = total;
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    sum_runs(Windows windows, CreditWinners::Operands operands) {
+  const Slabs results = windows.results(), tiles = results.with_length(windows.count / kTile);
+  if (cuda::thread_index() >= results.count()) return;
+  const Place place(results);
+  const int32_t winner = operands.winners[cuda::thread_index()];
+  const auto wins = [&](int64_t j) {
+    return j >= 0 && j < results.length && operands.winners[place.in(results, j)] == winner;
+  };
+  if (winner == kNoWinner || wins(place.step - 1)) return;
+  double total = 0;
+  for (int64_t j = place.step; wins(j);) {
+    const bool takes_tile = j % kTile == 0 && wins(j + kTile - 1);
+    total += takes_tile ? operands.scratch[place.in(tiles, j / kTile)]
+                        : static_cast<const T*>(operands.g)[place.in(results, j)];
+    j += takes_tile ? kTile : 1;
+  }
+  static_cast<T*>(operands.dx)[place.in(windows.slabs, winner)] = static_cast<T>(total);
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    gather_wins(Windows windows, CreditWinners::Operands operands) {
+  if (cuda::thread_index() >= windows.slabs.count()) return;
+  const Place place(windows.slabs);
+  const Windows mirrored = windows.mirrored();
+  double total = 0;
+  for (int64_t j = mirrored.begin_of(place.step); j < mirrored.end_of(place.step); ++j) {
+    const int64_t at = place.in(mirrored.slabs, j);
+    const double share = (operands.winners[at] == place.step ? 0.5 : 0) +
+                         (operands.seconds[at] == place.step ? 0.5 : 0);
+    if (share > 0) total += share * static_cast<const T*>(operands.g)[at];
+  }
+  static_cast<T*>(operands.dx)[cuda::thread_index()] = static_cast<T>(total);
+}
+
+}  // namespace
+
+void CreditWinners::cuda(const Operands& operands, Stream stream) const {
+  const cuda::Grid samples = cuda::grid_for(windows.slabs.count(), kThreads);
+  with_floating_type(dtype, [&]<class T>() {
+    if (has_seconds != 0) return cuda::start(gather_wins<T>, samples, stream, windows, operands);
+    cuda::start(clear_and_sum_tiles<T>, samples, stream, windows, operands);
+    cuda::start(sum_runs<T>, cuda::grid_for(windows.results().count(), kThreads), stream, windows,
+                operands);
+  });
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,35 @@
+// The gradient of a running minimum, maximum or median: each result's goes to the sample that won
+// its window, or half to each of two. Sums are in double and in a fixed order.
+#pragma once
+
+#include "core/kernel.h"
+#include "kernels/window/windows.h"
+
+namespace reel::detail {
+
+struct CreditWinners {
+  struct Operands {
+    void* dx;
+    const void* g;
+    const int32_t *winners, *seconds;  // without seconds, winners never go back in time
+    double* scratch;
+  };
+  Windows windows;
+  DType dtype;
+  int has_seconds;
+
+  static constexpr int64_t kGpuTile = 64;
+
+  int64_t cpu_scratch_bytes() const;
+  int64_t gpu_scratch_bytes() const {
+    return has_seconds != 0 ? 0 : windows.slabs.lanes() * (windows.count / kGpuTile) * 8;
+  }
+
+  const char* name() const {
+    return has_seconds != 0 ? "running_median_backward" : "running_extreme_backward";
+  }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+}  // namespace reel::detail

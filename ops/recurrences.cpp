@@ -1,0 +1,221 @@
+#include <reel/autograd/tape.h>
+#include <reel/ops/creation.h>
+#include <reel/ops/elementwise.h>
+#include <reel/ops/recurrences.h>
+#include <reel/ops/reductions.h>
+#include <reel/ops/views.h>
+
+#include "kernels/scan/scan.h"
+#include "ops/filter_shapes.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+// A tensor, or else a number.
+struct Coefficient {
+  Tensor values = {};
+  double number = 1;
+};
+using Coefficients = std::array<Coefficient, 2>;
+
+Coefficient checked(const char* op, const char* name, double number) {
+  if (!(number >= 0 && number <= 1)) fail(op, name, " must be in [0, 1], got ", number);
+  return {{}, number};
+}
+
+Coefficient checked(const char* op, const char* name, const Tensor& values, const Tensor& x) {
+  require_defined(op, name, values);
+  require_defined(op, "x", x);
+  require_same_device(op, x, values);
+  if (!broadcasts_to(values.shape(), x.shape()))
+    fail(op, name, " of shape ", values.shape(), " does not broadcast to x ", x.shape());
+  return {values};
+}
+
+Scan describe(ScanRule rule, const Tensor& x, int axis, const Tensors& values) {
+  Scan kernel{slabs_of(x.shape(), axis), {}, 1, rule, x.dtype(), 0, 0};
+  const Shape lanes = without_axis(x.shape(), axis);
+  for (int k = 0; k < 2; ++k) {
+    const Shape own = values[k].defined() ? values[k].shape() : Shape();
+    Shape strides = broadcast_strides(own, contiguous_strides(own), x.shape());
+    if (x.shape()[axis] == 1) strides[axis] = 0;
+    // An empty coefficient has nothing to read, so it counts as varying.
+    if (x.shape()[axis] == 0 && values[k].defined() && values[k].numel() == 0) strides[axis] = 1;
+    kernel.coefficients[k].of_lane = {lanes, {without_axis(strides, axis)}};
+    kernel.coefficients[k].step = strides[axis];
+    kernel.coefficients[k].dtype = values[k].defined() ? values[k].dtype() : DType::Float64;
+  }
+  kernel.cut_into_pieces(x.device().is_cuda());
+  return kernel;
+}
+
+// The gradients of x, both coefficients and the state, from those of y and the final state.
+Tensors scan_back(Scan kernel, const Shape& shape, int axis, const Tensors& values,
+                  const Tensor& gaps, const Tensors& g, const Needs& needs) {
+  const Device device = (g[0].defined() ? g[0] : g[1]).device();
+  const Options narrow{kernel.dtype, device}, wide{wide_dtype(kernel.dtype), device};
+  const Shape state_shape = resized(shape, axis, 1);
+  kernel.is_backward = 1;
+  kernel.cut_into_pieces(device.is_cuda());
+  const char* op = kernel.name();
+  Tensors found(4);
+  if (needs[0]) found[0] = allocate(op, shape, narrow);
+  for (int k = 1; k <= 2; ++k) {
+    if (!needs[k]) continue;
+    found[k] = kernel.varies() ? allocate(op, shape, narrow)
+                               : allocate(op, {kernel.pieces(), kernel.slabs.lanes()}, wide);
+  }
+  if (needs[3]) found[3] = allocate(op, state_shape, wide);
+  launch(kernel, write(found[0]), read(g[0].defined() ? packed(g[0]) : zeros(shape, narrow)),
+         read(values[0]), read(values[1]), read(gaps), write(found[1]), write(found[2]),
+         read(packed(g[1])), write(found[3]), scratch(kernel.scratch_bytes()));
+  for (int k = 1; k <= 2; ++k) {
+    if (!needs[k] || kernel.varies()) continue;
+    found[k] = reshape(kernel.pieces() > 1 ? sum(found[k], 0) : found[k], state_shape);
+  }
+  return found;
+}
+
+Filtered scan(const char* op, ScanRule rule, const Tensor& x, const Coefficients& coefficients,
+              const Tensor& state, bool wants_state, Axis along) {
+  require_defined(op, "x", x);
+  const int axis = resolve_axis(op, along, x.shape());
+  const Shape state_shape = resized(x.shape(), axis, 1);
+  const Tensor &first = coefficients[0].values, &second = coefficients[1].values;
+  const DType dtype = filtered_dtype(x, {first, second, state});
+  if (rule == ScanRule::Envelope && is_complex(dtype)) fail(op, "is not defined for ", dtype);
+  if (state.defined()) {
+    require_same_device(op, x, state);
+    if (!broadcasts_to(state.shape(), state_shape))
+      fail(op, "state must have shape ", state_shape, " for x ", x.shape(), ", got ",
+           state.shape());
+  }
+
+  const Tensor signal = packed(x, dtype);
+  Tensors values(2);
+  for (int k = 0; k < 2; ++k) {
+    const Tensor& given = coefficients[k].values;
+    if (!given.defined()) continue;
+    const DType own = is_inexact(given.dtype()) ? given.dtype() : DType::Float64;
+    values[k] = packed(given, is_complex(dtype) ? complex_dtype(own) : own);
+  }
+  Scan kernel = describe(rule, signal, axis, values);
+  for (int k = 0; k < 2; ++k) kernel.coefficients[k].constant = coefficients[k].number;
+
+  const bool is_on_tape = is_taped(x, first, second, state);
+  const Options wide{wide_dtype(dtype), x.device()};
+  Filtered result{allocate(op, x.shape(), signal.options()), {}};
+  Tensor gaps, initial;
+  if (wants_state) result.state = allocate(op, state_shape, wide);
+  if (is_taped(first, second) || (is_on_tape && rule == ScanRule::Envelope))
+    gaps = allocate(op, x.shape(), signal.options());
+  if (state.defined()) initial = packed(broadcast_to(detach(state), state_shape), wide.dtype);
+  launch(kernel, write(result.y), read(signal), read(values[0]), read(values[1]), write(gaps),
+         write({}), write({}), read(initial), write(result.state), scratch(kernel.scratch_bytes()));
+  if (!is_on_tape) return result;
+  tape(op, {x, first, second, state}, {result.y, result.state},
+       [kernel, shape = x.shape(), axis, gaps, p = Saved(values[0]), other = Saved(values[1])](
+           const Tensors& g, const Needs& needs) {
+         return scan_back(kernel, shape, axis, {*p, *other}, gaps, g, needs);
+       });
+  return result;
+}
+
+// The decay, for each sample, that gives the debiased average in one pass: one minus the sample's
+// share of the weight so far.
+Tensor debiasing_decay(const Coefficient& decay, const Tensor& x, int axis) {
+  const Tensor p = decay.values.defined() ? widened(decay.values)
+                                          : full({}, decay.number, {DType::Float64, x.device()});
+  Shape shape = p.shape();
+  while (shape.size() < x.shape().size()) shape = with_axis(shape, 0, 1);
+  const Tensor units = ones(resized(shape, axis, x.shape()[axis]), {DType::Float64, x.device()});
+  // For a constant decay 1 - p cancels, which leaves a plain mean at p = 1.
+  if (shape[axis] == 1) return 1 - 1 / linear_recurrence(p, units, axis);
+  const Tensor weight = ema(units, p, {.axis = axis});
+  return where(weight == 0, 0, 1 - (1 - p) / weight);
+}
+
+Tensor started_ema(const Tensor& x, Coefficient decay, EmaOptions options) {
+  require_defined("ema", "x", x);
+  const int axis = resolve_axis("ema", options.axis, x.shape());
+  Tensor state;
+  if (options.start == Start::First && x.shape()[axis] > 0) state = slice(x, axis, 0, 1);
+  if (options.start == Start::Debiased) decay = {debiasing_decay(decay, x, axis)};
+  return scan("ema", ScanRule::Average, x, {decay}, state, false, axis).y;
+}
+
+Coefficients attack_and_release(const Tensor& x, const Tensor& attack, const Tensor& release) {
+  return {checked("envelope", "attack", attack, x), checked("envelope", "release", release, x)};
+}
+
+Coefficients attack_and_release(double attack, double release) {
+  return {checked("envelope", "attack", attack), checked("envelope", "release", release)};
+}
+
+}  // namespace
+
+Tensor ema(const Tensor& x, double decay, EmaOptions options) {
+  return started_ema(x, checked("ema", "decay", decay), options);
+}
+
+Tensor ema(const Tensor& x, const Tensor& decay, EmaOptions options) {
+  return started_ema(x, checked("ema", "decay", decay, x), options);
+}
+
+Filtered ema(const Tensor& x, double decay, const Tensor& state, Axis axis) {
+  return scan("ema", ScanRule::Average, x, {checked("ema", "decay", decay)}, state, true, axis);
+}
+
+Filtered ema(const Tensor& x, const Tensor& decay, const Tensor& state, Axis axis) {
+  return scan("ema", ScanRule::Average, x, {checked("ema", "decay", decay, x)}, state, true, axis);
+}
+
+Tensor envelope(const Tensor& x, const Tensor& attack, const Tensor& release, Axis axis) {
+  const Coefficients both = attack_and_release(x, attack, release);
+  return scan("envelope", ScanRule::Envelope, x, both, {}, false, axis).y;
+}
+
+Tensor envelope(const Tensor& x, double attack, double release, Axis axis) {
+  const Coefficients both = attack_and_release(attack, release);
+  return scan("envelope", ScanRule::Envelope, x, both, {}, false, axis).y;
+}
+
+Filtered envelope(const Tensor& x, const Tensor& attack, const Tensor& release, const Tensor& state,
+                  Axis axis) {
+  const Coefficients both = attack_and_release(x, attack, release);
+  return scan("envelope", ScanRule::Envelope, x, both, state, true, axis);
+}
+
+Filtered envelope(const Tensor& x, double attack, double release, const Tensor& state, Axis axis) {
+  const Coefficients both = attack_and_release(attack, release);
+  return scan("envelope", ScanRule::Envelope, x, both, state, true, axis);
+}
+
+Tensor linear_recurrence(const Tensor& p, const Tensor& x, Axis axis) {
+  constexpr const char* kOp = "linear_recurrence";
+  return scan(kOp, ScanRule::Sum, x, {checked(kOp, "p", p, x)}, {}, false, axis).y;
+}
+
+Filtered linear_recurrence(const Tensor& p, const Tensor& x, const Tensor& state, Axis axis) {
+  constexpr const char* kOp = "linear_recurrence";
+  return scan(kOp, ScanRule::Sum, x, {checked(kOp, "p", p, x)}, state, true, axis);
+}
+
+Tensor cumsum(const Tensor& x, Axis axis) {
+  // By parts, since an infinite real part times 1 + 0i would put a NaN in the other.
+  if (is_complex(x.dtype())) return complex(cumsum(real(x), axis), cumsum(imag(x), axis));
+  if (is_floating(x.dtype())) return scan("cumsum", ScanRule::Sum, x, {}, {}, false, axis).y;
+  const Tensor signal = packed(x, DType::Int64);
+  Scan kernel =
+      describe(ScanRule::Sum, signal, resolve_axis("cumsum", axis, x.shape()), Tensors(2));
+  kernel.coefficients[0].constant = 1;
+  Tensor y = allocate("cumsum", x.shape(), signal.options());
+  launch(kernel, write(y), read(signal), read({}), read({}), write({}), write({}), write({}),
+         read({}), write({}), scratch(kernel.scratch_bytes()));
+  return y;
+}
+
+}  // namespace reel

@@ -1,0 +1,99 @@
+#include <reel/ops/roll.h>
+
+#include "kernels/shift/shift.h"
+#include "ops/common.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+Tensor run(const char* op, Shift kernel, const Tensor& x, const Tensor& shifts, int axis) {
+  Tensor y = allocate(op, resized(x.shape(), axis, kernel.result_length), x.options());
+  launch(kernel, write(y), read(packed(x)), read(shifts));
+  if (is_taped(x)) {
+    std::swap(kernel.slabs.length, kernel.result_length);
+    kernel.sign = -kernel.sign;
+    tape_unary(op, x, y, [op, kernel, axis, saved = Saved(shifts)](const Tensor& g) {
+      return run(op, kernel, g, *saved, axis);
+    });
+  }
+  return y;
+}
+
+Tensor by_number(const char* op, const Tensor& x, int64_t shift, Axis along, bool wraps) {
+  const int axis = resolve_axis(op, along, x.shape());
+  const auto [outer, length, inner] = slabs_of(x.shape(), axis);
+  const Shift kernel{
+      {outer, length, 1}, inner * size_of(x.dtype()), length, {}, shift, 1, DType::Int64,
+      wraps ? 1 : 0};
+  return run(op, kernel, x, {}, axis);
+}
+
+Shift describe(const char* op, const char* name, const Tensor& x, const Tensor& shifts, int axis) {
+  require_defined(op, name, shifts);
+  require_same_device(op, x, shifts);
+  if (!is_integer(shifts.dtype())) fail(op, name, " must be Int32 or Int64, got ", shifts.dtype());
+  const Shape rows = without_axis(x.shape(), axis);
+  Shape given = shifts.shape();
+  while (given.size() < rows.size()) given.push_back(1);
+  if (!broadcasts_to(given, rows)) {
+    fail(op, name, " of shape ", shifts.shape(), " must line up with the first axes of ", rows,
+         ", which is x ", x.shape(), " without axis ", axis);
+  }
+  // Trailing axes that share a shift move together, as one cell.
+  int varying = rows.size();
+  while (varying > axis && given[varying - 1] == 1) --varying;
+  const Shape all_strides = broadcast_strides(given, contiguous_strides(given), rows);
+  Shape lanes, strides;
+  for (int i = 0; i < varying; ++i) {
+    lanes.push_back(rows[i]);
+    strides.push_back(all_strides[i]);
+  }
+  const int64_t length = x.shape()[axis];
+  return {{product(rows, 0, axis), length, product(rows, axis, varying)},
+          product(rows, varying, rows.size()) * size_of(x.dtype()),
+          length,
+          {lanes, {strides}},
+          0,
+          1,
+          shifts.dtype(),
+          0};
+}
+
+Tensor by_tensor(const char* op, const Tensor& x, const Tensor& shifts, Axis along, bool wraps) {
+  const int axis = resolve_axis(op, along, x.shape());
+  Shift kernel = describe(op, "shifts", x, shifts, axis);
+  kernel.wraps = wraps ? 1 : 0;
+  return run(op, kernel, x, packed(shifts), axis);
+}
+
+}  // namespace
+
+Tensor roll(const Tensor& x, int64_t shift, Axis axis) {
+  return by_number("roll", x, shift, axis, true);
+}
+
+Tensor roll(const Tensor& x, const Tensor& shifts, Axis axis) {
+  return by_tensor("roll", x, shifts, axis, true);
+}
+
+Tensor shift(const Tensor& x, int64_t shift, Axis axis) {
+  return by_number("shift", x, shift, axis, false);
+}
+
+Tensor shift(const Tensor& x, const Tensor& shifts, Axis axis) {
+  return by_tensor("shift", x, shifts, axis, false);
+}
+
+Tensor crop(const Tensor& x, const Tensor& offsets, int64_t length, Axis axis) {
+  const int at = resolve_axis("crop", axis, x.shape());
+  if (length < 0) fail("crop", "length must not be negative, got ", length);
+  Shift kernel = describe("crop", "offsets", x, offsets, at);
+  kernel.result_length = length;
+  kernel.sign = -1;
+  return run("crop", kernel, x, packed(offsets), at);
+}
+
+}  // namespace reel

@@ -1,0 +1,194 @@
+#include <reel/ops/creation.h>
+#include <reel/ops/elementwise.h>
+#include <reel/ops/running.h>
+#include <reel/ops/views.h>
+
+#include "autograd/arithmetic.h"
+#include "kernels/median/median.h"
+#include "kernels/window/window.h"
+#include "kernels/winners/winners.h"
+#include "ops/common.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+template <class Kernel>
+Operand scratch_for(const Kernel& kernel, Device device) {
+  return scratch(device.is_cuda() ? kernel.gpu_scratch_bytes() : kernel.cpu_scratch_bytes());
+}
+
+// The windows of one call.
+struct Sliding {
+  const char* op;
+  Shape shape;
+  int axis;
+  bool skips_nan;
+  Windows windows{};
+
+  Sliding(const char* name, const Tensor& x, int64_t size, RunningOptions options)
+      : op(name),
+        shape(x.shape()),
+        axis(resolve_axis(op, options.axis, shape)),
+        skips_nan(options.skip_nan) {
+    if (size < 1) fail(op, "size must be at least 1, got ", size);
+    if (is_complex(x.dtype())) fail(op, "is not defined for ", x.dtype());
+    const int64_t length = shape[axis], farthest = std::max<int64_t>(0, length - 1);
+    const int64_t before = options.window == Window::Causal     ? size - 1
+                           : options.window == Window::Centered ? size / 2
+                                                                : 0;
+    // Reaching past the far end changes nothing, and would cost time and memory.
+    windows = {slabs_of(shape, axis),
+               options.window == Window::Valid ? std::max<int64_t>(0, length - size + 1) : length,
+               std::min(before, farthest),
+               std::min(before, farthest) + std::min(size - 1 - before, farthest) + 1};
+  }
+
+  Tensor allocate_result(DType dtype, Device device) const {
+    return allocate(op, resized(shape, axis, windows.count), {dtype, device});
+  }
+
+  Tensor run(Statistic statistic, const Tensor& x, DType dtype, const Tensor& winners = {}) const {
+    const RunningStatistic kernel{windows, statistic, x.dtype(),
+                                  dtype,   skips_nan, winners.defined()};
+    Tensor y = allocate_result(dtype, x.device());
+    launch(kernel, write(y), write(winners), read(packed(x)), scratch_for(kernel, x.device()));
+    return y;
+  }
+
+  // For each sample, the sum over the results that cover it.
+  Tensor spread(const Tensor& g, DType dtype, Statistic statistic = Statistic::Sum) const {
+    Sliding back = *this;
+    back.windows = windows.mirrored();
+    back.skips_nan = false;
+    return back.run(statistic, g, dtype);
+  }
+
+  // The same with each result divided by its window's count, and nothing for a skipped sample.
+  Tensor spread_evenly(const Tensor& g, const Tensor& x, DType dtype) const {
+    if (!skips_nan) return spread(g, dtype, Statistic::MeanGradient);
+    const Tensor is_present = logical_not(isnan(x));
+    const Tensor counts = run(Statistic::Sum, cast(is_present, DType::Float32), DType::Float64);
+    return where(is_present, spread(g / maximum(counts, 1), dtype), 0);
+  }
+
+  Tensor credit(const Tensor& g, const Tensor& winners, const Tensor& seconds) const {
+    const CreditWinners kernel{windows, g.dtype(), seconds.defined() ? 1 : 0};
+    Tensor dx = allocate(op, shape, g.options());
+    launch(kernel, write(dx), read(packed(g)), read(winners), read(seconds),
+           scratch_for(kernel, g.device()));
+    return dx;
+  }
+
+  Tensor room_for_winners(const Tensor& x) const {
+    if (windows.slabs.length > INT32_MAX)
+      fail(op, "takes fewer than 2^31 samples along its axis, got ", windows.slabs.length);
+    return is_taped(x) ? allocate_result(DType::Int32, x.device()) : Tensor();
+  }
+};
+
+// Integers pass through Float64, which holds them exactly.
+Tensor floating(const Tensor& x) { return is_inexact(x.dtype()) ? x : cast(x, DType::Float64); }
+
+Tensor weighted(const Tensor& g, const Tensor& slope) {
+  return map<fn::Chain>(g.dtype(), {g, slope});
+}
+
+Tensor linear(const char* op, Statistic statistic, const Tensor& x, int64_t size,
+              RunningOptions options) {
+  if (is_complex(x.dtype())) {
+    const Tensor z = options.skip_nan ? where(isnan(x), std::complex<double>(NAN, NAN), x) : x;
+    return complex(linear(op, statistic, real(z), size, options),
+                   linear(op, statistic, imag(z), size, options));
+  }
+  const Sliding sliding(op, x, size, options);
+  if (statistic == Statistic::Sum && !is_inexact(x.dtype()))
+    return cast(sliding.run(statistic, floating(x), DType::Float64), DType::Int64);
+  Tensor y = sliding.run(statistic, floating(x), inexact_dtype(x.dtype()));
+  if (is_taped(x)) {
+    tape_unary(
+        op, x, y,
+        [sliding, statistic, saved = Saved(options.skip_nan ? x : Tensor())](const Tensor& g) {
+          if (statistic == Statistic::Mean) return sliding.spread_evenly(g, *saved, g.dtype());
+          const Tensor dx = sliding.spread(g, g.dtype());
+          return sliding.skips_nan ? where(isnan(*saved), 0, dx) : dx;
+        });
+  }
+  return y;
+}
+
+Tensor extreme(const char* op, Statistic statistic, const Tensor& x, int64_t size,
+               RunningOptions options) {
+  const Sliding sliding(op, x, size, options);
+  const Tensor winners = sliding.room_for_winners(x), signal = floating(x);
+  const Tensor y = sliding.run(statistic, signal, signal.dtype(), winners);
+  if (is_taped(x))
+    tape_unary(op, x, y,
+               [sliding, winners](const Tensor& g) { return sliding.credit(g, winners, {}); });
+  return cast(y, x.dtype());
+}
+
+}  // namespace
+
+Tensor running_sum(const Tensor& x, int64_t size, RunningOptions options) {
+  return linear("running_sum", Statistic::Sum, x, size, options);
+}
+
+Tensor running_mean(const Tensor& x, int64_t size, RunningOptions options) {
+  return linear("running_mean", Statistic::Mean, x, size, options);
+}
+
+Tensor running_var(const Tensor& x, int64_t size, RunningOptions options) {
+  const Sliding sliding("running_var", x, size, options);
+  Tensor y = sliding.run(Statistic::Var, floating(x), inexact_dtype(x.dtype()));
+  if (is_taped(x)) {
+    // 2 (x - mean) / count, summed over the windows. Its two terms cancel, so they stay in double.
+    tape_unary(sliding.op, x, y, [sliding, saved = Saved(x)](const Tensor& g) {
+      constexpr DType kWide = DType::Float64;
+      const Tensor twice = cast(g, kWide) * 2, means = sliding.run(Statistic::Mean, *saved, kWide);
+      return weighted(sliding.spread_evenly(twice, *saved, kWide), *saved) -
+             sliding.spread_evenly(weighted(twice, means), *saved, kWide);
+    });
+  }
+  return y;
+}
+
+Tensor running_rms(const Tensor& x, int64_t size, RunningOptions options) {
+  const Sliding sliding("running_rms", x, size, options);
+  Tensor y = sliding.run(Statistic::Rms, floating(x), inexact_dtype(x.dtype()));
+  if (is_taped(x)) {
+    tape_unary(sliding.op, x, y, [sliding, saved = Saved(x), rms = Saved(y)](const Tensor& g) {
+      const Tensor rates = map<fn::RmsGradient>(DType::Float64, {g, *rms});
+      return weighted(sliding.spread_evenly(rates, *saved, DType::Float64), *saved);
+    });
+  }
+  return y;
+}
+
+Tensor running_min(const Tensor& x, int64_t size, RunningOptions options) {
+  return extreme("running_min", Statistic::Min, x, size, options);
+}
+
+Tensor running_max(const Tensor& x, int64_t size, RunningOptions options) {
+  return extreme("running_max", Statistic::Max, x, size, options);
+}
+
+Tensor running_median(const Tensor& x, int64_t size, RunningOptions options) {
+  const Sliding sliding("running_median", x, size, options);
+  const Tensor winners = sliding.room_for_winners(x), seconds = sliding.room_for_winners(x);
+  const Tensor signal = packed(floating(x));
+  const RunningMedian kernel{sliding.windows, signal.dtype(), options.skip_nan ? 1 : 0};
+  const Tensor y = sliding.allocate_result(signal.dtype(), x.device());
+  launch(kernel, write(y), write(winners), write(seconds), read(signal),
+         scratch(x.device().is_cuda() ? 0 : kernel.cpu_scratch_bytes()));
+  if (is_taped(x)) {
+    tape_unary(sliding.op, x, y, [sliding, winners, seconds](const Tensor& g) {
+      return sliding.credit(g, winners, seconds);
+    });
+  }
+  return cast(y, inexact_dtype(x.dtype()));
+}
+
+}  // namespace reel
