@@ -105,12 +105,13 @@ Tensor fit_gradient(const Tensor& gradient, const Shape& shape, DType dtype) {
   return result.dtype() == dtype ? result : copy_of(result, dtype);
 }
 
-void update_rows(UpdateRule rule, std::span<const Tensors> rows, const Tensor& steps) {
+void update_rows(UpdateRule rule, std::span<const Tensors> rows, const Tensor& steps,
+                 const Tensor& condition) {
   std::vector<bool> is_done(rows.size());
   for (size_t first = 0; first < rows.size(); ++first) {
     if (is_done[first]) continue;
     const Options options = rows[first][0].options();
-    std::vector<Operand> operands{update(steps)};
+    std::vector<Operand> operands{update(steps), read(condition)};
     for (size_t i = first; i < rows.size(); ++i) {
       const Tensors& row = rows[i];
       if (row[0].dtype() != options.dtype || row[0].device() != options.device) continue;

@@ -34,6 +34,11 @@ Tensor map(DType dtype, std::initializer_list<Term> terms) {
   return map_function(MapFunctions::index_of<Function>(), dtype, terms);
 }
 
+/// gradient * conj(slope), and exactly zero for a zero gradient.
+inline Tensor weighted(const Tensor& gradient, const Tensor& slope) {
+  return map<fn::Chain>(gradient.dtype(), {gradient, slope});
+}
+
 /// A set of axes: bit i stands for axis i.
 using AxisMask = unsigned;
 
@@ -45,6 +50,7 @@ Tensor fit_gradient(const Tensor& gradient, const Shape& shape, DType dtype);
 
 /// Applies a rule to `rows` of tensors (its arrays, then its settings), with one command for each
 /// dtype and device among them.
-void update_rows(UpdateRule rule, std::span<const Tensors> rows, const Tensor& steps = {});
+void update_rows(UpdateRule rule, std::span<const Tensors> rows, const Tensor& steps = {},
+                 const Tensor& condition = {});
 
 }  // namespace reel::detail

@@ -86,6 +86,14 @@ void add_roll(const std::string& name, reel::DType dtype) {
       [](const Tensors& in) { return reel::roll(in[0], in[1], -2); });
 }
 
+void add_conv1d(const std::string& name, const Shape& x, const Shape& weight) {
+  add_op(
+      name, [=] { return Tensors{noise(x), noise(weight)}; },
+      [groups = x[1] / weight[1]](const Tensors& in) {
+        return reel::conv1d(in[0], in[1], {.groups = groups});
+      });
+}
+
 void add_step(const std::string& name, const Shape& shape, bool is_graphed) {
   add(name, [=]() -> Work {
     const Polynomials filter = butterworth(2, 0.1);
@@ -135,6 +143,12 @@ void add_workloads() {
               [](const Tensors& in) { return reel::running_median(in[0], 31); });
   add_roll("roll", reel::DType::Float32);
   add_roll("roll_complex", reel::DType::Complex64);
+  add_op(
+      "conv_circular", [] { return Tensors{noise({4096}), noise({4096})}; },
+      [](const Tensors& in) { return reel::convolve(in[0], in[1], {reel::Mode::Circular}); });
+  add_conv1d("conv_long", {8, 1, 65536}, {1, 1, 4096});
+  add_conv1d("conv_dense", {16, 32, 4096}, {32, 32, 5});
+  add_conv1d("conv_depthwise", {8, 64, 4096}, {64, 1, 31});
   add_step("step_small", {4, 512}, true);
   add_step("step_large", {32, 32768}, true);
 

@@ -14,7 +14,8 @@ file(COPY_FILE ${root}/tests/gpu_bundle/check.py ${BUNDLE}/check)
 
 # The C and C++ runtimes stay the machine's own, since its CUDA libraries are built against them.
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} RESOLVED_DEPENDENCIES_VAR libraries
-     PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so" "^libcu")
+     PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so" "^libcu"
+                         "^libnv")
 file(MAKE_DIRECTORY ${BUNDLE}/lib)
 foreach(library IN LISTS libraries)
   get_filename_component(name ${library} NAME)

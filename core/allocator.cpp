@@ -124,8 +124,9 @@ class Pool {
   }
 
   static void give_to_system(void* data, Device device) {
-    if (device.is_cuda()) return cuda::release(data);
-    std::free(data);
+    if (!device.is_cuda()) return std::free(data);
+    if (!cuda::is_in_callers_capture(device.index())) return cuda::release(data);
+    cuda::keep_for_capture(device.index(), std::shared_ptr<void>(data, cuda::release));
   }
 
   void release_cached(Device device) {

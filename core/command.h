@@ -17,6 +17,15 @@ enum class Access { Read, Write, Update, Scratch };
 /// Runs a kernel: on the CPU if the stream is null.
 using KernelEntry = void (*)(const void* parameters, OperandList operands, Stream stream);
 
+using KernelPreparer = Resource (*)(const void* parameters, Device device);
+
+/// A kernel without its type.
+struct KernelCode {
+  const char* name;
+  KernelEntry entry;
+  KernelPreparer prepare;  ///< may be null
+};
+
 inline constexpr int kNoBuffer = -1;
 
 /// An operand, as a view into one of the program's buffers.
@@ -31,9 +40,7 @@ struct Use {
   bool operator==(const Use&) const = default;
 };
 
-struct Command {
-  const char* name;
-  KernelEntry entry;
+struct Command : KernelCode {
   std::vector<uint64_t> parameters;
   std::vector<Use> uses;
 };

@@ -11,16 +11,23 @@
 //   };
 //
 // A kernel never allocates, synchronises or reads back, and its result does not depend on the
-// number of threads.
+// number of threads. One that needs a library's plan or handle also has
+//
+//     Resource prepare(Device) const;
+//
+// which a graph calls before it is captured, and whose result it keeps.
 #pragma once
+
+#include <reel/core/cuda_stream.h>
+
+#include <memory>
 
 #include "core/number.h"
 
-struct CUstream_st;  // NOLINT(readability-identifier-naming): CUDA's name
-
 namespace reel::detail {
 
-using Stream = CUstream_st*;
+using Stream = CudaStream;
+using Resource = std::shared_ptr<const void>;
 
 /// The Operands of a kernel that takes any number of them.
 struct OperandList {

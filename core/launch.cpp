@@ -27,13 +27,13 @@ Device common_device(const char* name, std::span<const Operand> operands) {
   return common.value_or(Device::cpu());
 }
 
-void run_now(const char* name, KernelEntry entry, const void* parameters,
-             std::span<const Operand> operands, Device device, void** addresses, int64_t* counts) {
+void run_now(KernelCode code, const void* parameters, std::span<const Operand> operands,
+             Device device, void** addresses, int64_t* counts) {
   constexpr int64_t kAlignment = 256;
   int64_t scratch_bytes = 0;
   for (const Operand& operand : operands)
     scratch_bytes += round_up(operand.scratch_bytes, kAlignment);
-  const Block scratch_block(scratch_bytes, device);
+  Block scratch_block(scratch_bytes, device);
   char* next_scratch = scratch_block.data();
 
   for (size_t i = 0; i < operands.size(); ++i) {
@@ -42,7 +42,7 @@ void run_now(const char* name, KernelEntry entry, const void* parameters,
     if (has_tensor(operands[i])) {
       const View& view = view_of(*operands[i].tensor);
       if (view.storage->recording != 0) {
-        fail(name, "this tensor belongs to a step that another thread is recording");
+        fail(code.name, "this tensor belongs to a step that another thread is recording");
       }
       addresses[i] = view.storage->data + view.byte_offset;
       counts[i] = view.numel;
@@ -53,27 +53,36 @@ void run_now(const char* name, KernelEntry entry, const void* parameters,
   }
 
   const OperandList list{addresses, counts, std::ssize(operands)};
-  if (!device.is_cuda()) return entry(parameters, list, nullptr);
+  if (!device.is_cuda()) return code.entry(parameters, list, nullptr);
+  if (cuda::is_in_callers_capture(device.index())) {
+    if (code.prepare != nullptr)
+      cuda::keep_for_capture(device.index(), code.prepare(parameters, device));
+    cuda::keep_for_capture(device.index(), std::make_shared<Block>(std::move(scratch_block)));
+    for (const Operand& operand : operands) {
+      if (has_tensor(operand))
+        cuda::keep_for_capture(device.index(), view_of(*operand.tensor).storage);
+    }
+  }
   const cuda::DeviceScope scope(device.index());
-  entry(parameters, list, cuda::stream_of(device.index()));
+  code.entry(parameters, list, cuda::stream_of(device.index()));
 }
 
 }  // namespace
 
-void launch_erased(const char* name, KernelEntry entry, std::span<const std::byte> parameters,
+void launch_erased(KernelCode code, std::span<const std::byte> parameters,
                    std::span<const Operand> operands) {
   constexpr size_t kOnStack = 16;
-  const Device device = common_device(name, operands);
+  const Device device = common_device(code.name, operands);
   if (Recorder* recorder = Recorder::current()) {
-    recorder->append(name, entry, parameters, operands, device);
+    recorder->append(code, parameters, operands, device);
   } else if (operands.size() <= kOnStack) {
     void* addresses[kOnStack];
     int64_t counts[kOnStack];
-    run_now(name, entry, parameters.data(), operands, device, addresses, counts);
+    run_now(code, parameters.data(), operands, device, addresses, counts);
   } else {
     std::vector<void*> addresses(operands.size());
     std::vector<int64_t> counts(operands.size());
-    run_now(name, entry, parameters.data(), operands, device, addresses.data(), counts.data());
+    run_now(code, parameters.data(), operands, device, addresses.data(), counts.data());
   }
   for (const Operand& operand : operands) {
     if (operand.access != Access::Read && has_tensor(operand)) {

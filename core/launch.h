@@ -2,8 +2,9 @@
 // step is being recorded, appends it to the recording.
 #pragma once
 
+#include <reel/core/custom_kernel.h>
+
 #include <array>
-#include <bit>
 #include <cstring>
 #include <span>
 
@@ -25,7 +26,7 @@ inline Operand write(const Tensor& tensor) { return {&tensor, Access::Write, 0};
 inline Operand update(const Tensor& tensor) { return {&tensor, Access::Update, 0}; }
 inline Operand scratch(int64_t bytes) { return {nullptr, Access::Scratch, bytes}; }
 
-void launch_erased(const char* name, KernelEntry entry, std::span<const std::byte> parameters,
+void launch_erased(KernelCode code, std::span<const std::byte> parameters,
                    std::span<const Operand> operands);
 
 template <class Kernel>
@@ -45,22 +46,17 @@ void enter_kernel(const void* parameters, OperandList list, [[maybe_unused]] Str
   kernel.cpu(operands);
 }
 
-// Reading a padding byte is not a constant expression, so a padded kernel fails to compile here.
-template <class Kernel>
-constexpr bool has_no_padding() {
-  unsigned sum = 0;
-  for (const auto byte : std::bit_cast<std::array<unsigned char, sizeof(Kernel)>>(Kernel{})) {
-    sum += byte;
-  }
-  return sum != ~0U;
-}
-
 template <class Kernel>
 void launch_list(const Kernel& kernel, std::span<const Operand> operands) {
   static_assert(std::is_trivially_copyable_v<Kernel> && alignof(Kernel) <= alignof(uint64_t));
   static_assert(has_no_padding<Kernel>(), "an audit compares parameter blocks byte by byte");
-  launch_erased(kernel.name(), &enter_kernel<Kernel>, std::as_bytes(std::span(&kernel, 1)),
-                operands);
+  KernelCode code{kernel.name(), &enter_kernel<Kernel>, nullptr};
+  if constexpr (requires { &Kernel::prepare; }) {
+    code.prepare = [](const void* parameters, Device device) {
+      return static_cast<const Kernel*>(parameters)->prepare(device);
+    };
+  }
+  launch_erased(code, std::as_bytes(std::span(&kernel, 1)), operands);
 }
 
 /// The device is that of the operands, which must agree.

@@ -79,15 +79,15 @@ Use Recorder::use_of(const char* name, const Tensor& tensor, Access access) {
   return {buffer, access, view.dtype, view.byte_offset, view.shape, view.strides};
 }
 
-void Recorder::append(const char* name, KernelEntry entry, std::span<const std::byte> parameters,
+void Recorder::append(KernelCode code, std::span<const std::byte> parameters,
                       std::span<const Operand> operands, Device device) {
-  require_device(name, device);
-  Command command{name, entry, std::vector<uint64_t>(ceil_div(std::ssize(parameters), 8)), {}};
+  require_device(code.name, device);
+  Command command{code, std::vector<uint64_t>(ceil_div(std::ssize(parameters), 8)), {}};
   std::memcpy(command.parameters.data(), parameters.data(), parameters.size());
   command.uses.reserve(operands.size());
   for (const Operand& operand : operands) {
     if (operand.tensor != nullptr && operand.tensor->defined()) {
-      command.uses.push_back(use_of(name, *operand.tensor, operand.access));
+      command.uses.push_back(use_of(code.name, *operand.tensor, operand.access));
     } else if (operand.scratch_bytes > 0) {
       const int buffer = add_buffer({Buffer::Role::Temporary, operand.scratch_bytes});
       command.uses.push_back({buffer, Access::Scratch});

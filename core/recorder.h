@@ -34,7 +34,7 @@ class Recorder {
   void adopt(Storage& storage);
   void adopt(const std::shared_ptr<View>& view);
   void note_use(const Tensor& tensor);
-  void append(const char* name, KernelEntry entry, std::span<const std::byte> parameters,
+  void append(KernelCode code, std::span<const std::byte> parameters,
               std::span<const Operand> operands, Device device);
 
  private:

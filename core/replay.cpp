@@ -39,6 +39,8 @@ Replay::Replay(Program program, const ArenaPlan& plan)
   }
 
   for (const Command& command : program_.commands) {
+    if (command.prepare != nullptr)
+      resources_.push_back(command.prepare(command.parameters.data(), device));
     for (const Use& use : command.uses) {
       char* address = nullptr;
       if (use.buffer != kNoBuffer) {
@@ -60,7 +62,20 @@ Replay::Replay(Program program, const ArenaPlan& plan)
   if (!device.is_cuda()) return;
   for (const Use& use : program_.arguments) staged_arguments_.push_back(arena_tensor(use));
   for (const Use& use : program_.results) staged_results_.push_back(arena_tensor(use));
-  graph_ = cuda::capture(device.index(), [&](Stream stream) { run_commands(stream, nullptr); });
+}
+
+// Neither a CUDA graph nor a plan may be destroyed inside a capture.
+Replay::~Replay() {
+  if (program_.device.is_cuda() && cuda::is_in_callers_capture(program_.device.index()))
+    keep_for_callers_capture();
+}
+
+void Replay::keep_for_callers_capture() const {
+  const int device = program_.device.index();
+  cuda::keep_for_capture(device, graph_);
+  cuda::keep_for_capture(device, arena_);
+  for (const Resource& resource : resources_) cuda::keep_for_capture(device, resource);
+  for (const Buffer& buffer : program_.buffers) cuda::keep_for_capture(device, buffer.captured);
 }
 
 Tensor Replay::arena_tensor(const Use& use) const {
@@ -137,11 +152,18 @@ void Replay::run_on_cpu(std::span<const Tensor> arguments, const Tensors& result
 void Replay::run_on_gpu(std::span<const Tensor> arguments, const Tensors& results,
                         Observer* observer) {
   const int device = program_.device.index();
+  // A graph cannot be launched inside a capture, so there its commands are issued again.
+  const bool is_captured = cuda::is_in_callers_capture(device);
+  if (observer != nullptr)
+    cuda::refuse_in_callers_capture(device, "graphed", "profile or check a step");
+  if (is_captured) keep_for_callers_capture();
+  if (!is_captured && graph_ == nullptr)
+    graph_ = cuda::capture(device, [&](Stream stream) { run_commands(stream, nullptr); });
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (used_[program_.arguments[i].buffer]) copy_into(staged_arguments_[i], arguments[i]);
   }
 
-  if (observer == nullptr) {
+  if (observer == nullptr && !is_captured) {
     cuda::launch(device, graph_);
   } else {
     const cuda::DeviceScope scope(device);

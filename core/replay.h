@@ -31,6 +31,9 @@ class Replay {
   };
 
   Replay(Program program, const ArenaPlan& plan);
+  Replay(const Replay&) = delete;
+  Replay& operator=(const Replay&) = delete;
+  ~Replay();
 
   /// Does the step once. `arguments` match the program's in shape and dtype, and may be strided.
   /// With an observer the commands are run one at a time.
@@ -47,6 +50,7 @@ class Replay {
   };
 
   Tensor arena_tensor(const Use& use) const;
+  void keep_for_callers_capture() const;
   void run_commands(Stream stream, Observer* observer) const;
   void run_on_cpu(std::span<const Tensor> arguments, const Tensors& results, Observer* observer);
   void run_on_gpu(std::span<const Tensor> arguments, const Tensors& results, Observer* observer);
@@ -59,6 +63,7 @@ class Replay {
   std::vector<int64_t> element_counts_;
   std::vector<Patch> patches_;  // the addresses that differ from call to call
   Tensors staged_arguments_, staged_results_;
+  std::vector<Resource> resources_;
   cuda::Graph graph_;
 };
 

@@ -11,6 +11,9 @@
 
 namespace reel::detail {
 
+/// No axis is longer, so sums of a few sizes cannot overflow.
+inline constexpr int64_t kLargestSize = int64_t{1} << 48;
+
 inline Slabs slabs_of(const Shape& shape, int axis) {
   return {product(shape, 0, axis), shape[axis], product(shape, axis + 1, shape.size())};
 }

@@ -22,6 +22,7 @@ bool are_integers(Scalar a, Scalar b, Scalar c) {
 
 }  // namespace
 
+Tensor empty(const Shape& shape, Options options) { return allocate("empty", shape, options); }
 Tensor zeros(const Shape& shape, Options options) { return filled("zeros", shape, 0, options); }
 Tensor ones(const Shape& shape, Options options) { return filled("ones", shape, 1, options); }
 Tensor full(const Shape& shape, Scalar value, Options options) {

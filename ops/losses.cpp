@@ -1,26 +1,61 @@
+#include <reel/ops/creation.h>
 #include <reel/ops/elementwise.h>
+#include <reel/ops/layers.h>
 #include <reel/ops/losses.h>
 #include <reel/ops/reductions.h>
 #include <reel/ops/views.h>
 
 #include "autograd/arithmetic.h"
-#include "ops/common.h"
+#include "ops/spectra.h"
 
 namespace reel {
 
 using namespace detail;
 
-Tensor mse_loss(const Tensor& prediction, const Tensor& target) {
+namespace {
+
+void check_pair(const char* op, const Tensor& prediction, const Tensor& target) {
   if (prediction.shape() != target.shape()) {
-    fail("mse_loss", "prediction and target must have equal shapes, got ", prediction.shape(),
-         " and ", target.shape());
+    fail(op, "prediction and target must have equal shapes, got ", prediction.shape(), " and ",
+         target.shape());
   }
-  require_same_device("mse_loss", prediction, target);
+  require_same_device(op, prediction, target);
+}
+
+void check_real_rows(const char* op, const Tensor& prediction, const Tensor& target) {
+  check_pair(op, prediction, target);
+  if (is_complex(promote(prediction.dtype(), target.dtype())) || target.shape().empty())
+    fail(op, "needs real signals of shape [..., T], got ", target.dtype(), " of shape ",
+         target.shape());
+}
+
+double checked_eps(const char* op, double eps) {
+  if (!(eps >= 0)) fail(op, "eps must not be negative, got ", eps);
+  return eps;
+}
+
+Tensor floating(const Tensor& x) { return cast(x, inexact_dtype(x.dtype())); }
+
+Tensor squared_magnitude(const Tensor& z) {
+  if (!is_complex(z.dtype())) return square(z);
+  Tensor y = map<fn::SquaredMagnitude>(z.dtype(), {z});
+  if (is_taped(z)) {
+    tape_unary("power", z, y, [saved = Saved(z)](const Tensor& g) {
+      return map<fn::SquaredMagnitudeGradient>(complex_dtype(g.dtype()), {g, *saved});
+    });
+  }
+  return y;
+}
+
+// The square root has no finite slope at 0.
+Tensor root(const Tensor& x) { return where(x == 0, 0, sqrt(x)); }
+
+}  // namespace
+
+Tensor mse_loss(const Tensor& prediction, const Tensor& target) {
+  check_pair("mse_loss", prediction, target);
   const DType dtype = inexact_dtype(promote(prediction.dtype(), target.dtype()));
-  if (is_complex(dtype)) {
-    const Tensor error = prediction - target;
-    return mean(real(error * conj(error)));
-  }
+  if (is_complex(dtype)) return mean(squared_magnitude(prediction - target));
   const auto count = static_cast<double>(prediction.numel());
   const Reduce kernel{1, prediction.numel(), 1, count, Reduction::SquaredError, dtype};
   Tensor loss = allocate("mse_loss", {}, {dtype, prediction.device()});
@@ -39,6 +74,83 @@ Tensor mse_loss(const Tensor& prediction, const Tensor& target) {
          });
   }
   return loss;
+}
+
+Tensor l1_loss(const Tensor& prediction, const Tensor& target) {
+  check_pair("l1_loss", prediction, target);
+  return mean(abs(floating(prediction) - target));
+}
+
+Tensor esr_loss(const Tensor& prediction, const Tensor& target, double eps) {
+  check_pair("esr_loss", prediction, target);
+  const double floor = checked_eps("esr_loss", eps) / static_cast<double>(target.numel());
+  if (target.numel() == 0) return sum(abs(floating(prediction) - target));
+  return mse_loss(prediction, target) / (mean(squared_magnitude(floating(target))) + floor);
+}
+
+Tensor si_sdr(const Tensor& prediction, const Tensor& target, SiSdrOptions options) {
+  check_real_rows("si_sdr", prediction, target);
+  const double eps = checked_eps("si_sdr", options.eps);
+  const auto centred = [&](const Tensor& x) {
+    return options.zero_mean ? x - mean(x, -1, true) : floating(x);
+  };
+  const Tensor estimate = centred(prediction), wanted = centred(target);
+  const Tensor projection =
+      wanted * (sum(estimate * wanted, -1, true) / (sum(square(wanted), -1, true) + eps));
+  return 10 * (log10(sum(square(projection), -1) + eps) -
+               log10(sum(square(estimate - projection), -1) + eps));
+}
+
+Tensor si_sdr_loss(const Tensor& prediction, const Tensor& target, SiSdrOptions options) {
+  return -mean(si_sdr(prediction, target, options));
+}
+
+Tensor multi_resolution_stft_loss(const Tensor& prediction, const Tensor& target,
+                                  const StftLossOptions& options) {
+  constexpr const char* kOp = "multi_resolution_stft_loss";
+  check_real_rows(kOp, prediction, target);
+  if (options.resolutions.empty()) fail(kOp, "needs at least one resolution");
+  const Options own{inexact_dtype(promote(prediction.dtype(), target.dtype())), target.device()};
+  Tensor total;
+  for (const StftResolution& resolution : options.resolutions) {
+    const StftOptions framing{resolution.hop_length, hann_window(resolution.window_length, own)};
+    const auto power_of = [&](const Tensor& x) {
+      const Tensor spectra = spectra_of_frames(cast(x, own.dtype), resolution.n_fft, framing);
+      return clamp(squared_magnitude(spectra), checked_eps(kOp, options.eps), std::nullopt);
+    };
+    const Tensor got = power_of(prediction), wanted = power_of(target);
+    const Tensor loss =
+        root(mse_loss(sqrt(got), sqrt(wanted)) / mean(wanted)) + mean(abs(log(got / wanted))) / 2;
+    total = total.defined() ? total + loss : loss;
+  }
+  return total / options.resolutions.size();
+}
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& target, CrossEntropyOptions options) {
+  const double smoothing = options.label_smoothing;
+  const int axis = logits.shape().size() > 1 ? 1 : 0;
+  const bool has_classes = is_integer(target.dtype());
+  if (logits.shape().empty() ||
+      target.shape() != (has_classes ? without_axis(logits.shape(), axis) : logits.shape())) {
+    fail("cross_entropy",
+         "for logits [N, C, ...] the target must be integers [N, ...] or probabilities [N, C, "
+         "...], got ",
+         target.dtype(), " of shape ", target.shape(), " for logits ", logits.shape());
+  }
+  if (!(smoothing >= 0 && smoothing <= 1))
+    fail("cross_entropy", "label_smoothing must be in [0, 1], got ", smoothing);
+  require_same_device("cross_entropy", logits, target);
+  const Tensor logs = log_softmax(logits, axis);
+  const auto smoothed = [&](const Tensor& each) {
+    return smoothing == 0 ? each : each * (1 - smoothing) + mean(logs, axis) * smoothing;
+  };
+  // A class that is ruled out, with no probability, adds nothing.
+  if (!has_classes)
+    return -mean(
+        smoothed(sum(where(logical_and(target == 0, logs == -INFINITY), 0, target * logs), axis)));
+  const Tensor counts = target != options.ignore_index;
+  const Tensor each = squeeze(gather(logs, axis, unsqueeze(where(counts, target, 0), axis)), axis);
+  return -sum(where(counts, smoothed(each), 0)) / maximum(sum(counts), 1);
 }
 
 }  // namespace reel

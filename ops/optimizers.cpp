@@ -1,6 +1,8 @@
 #include <reel/core/host_data.h>
 #include <reel/ops/creation.h>
+#include <reel/ops/elementwise.h>
 #include <reel/ops/optimizers.h>
+#include <reel/ops/reductions.h>
 #include <reel/ops/views.h>
 
 #include <set>
@@ -68,6 +70,39 @@ std::vector<ParameterGroup<GroupOptions>> one_group(Tensors parameters, GroupOpt
   return {ParameterGroup<GroupOptions>{std::move(parameters), options}};
 }
 
+Tensors gradients_of(const char* op, const Tensors& parameters) {
+  if (parameters.empty()) fail(op, "needs at least one parameter");
+  Tensors gradients;
+  std::set<const View*> seen;
+  for (const Tensor& tensor : parameters) {
+    if (!is_parameter(tensor))
+      fail(op, "tensor ", seen.size(), " is not a parameter; make it with parameter()");
+    if (seen.insert(&view_of(tensor)).second) gradients.push_back(tensor.grad());
+  }
+  return gradients;
+}
+
+// One command for each dtype among them, and one for the total.
+Tensor sum_of_squares(const char* op, const Tensors& tensors) {
+  std::map<DType, Tensors> by_dtype;
+  for (const Tensor& tensor : tensors) {
+    require_same_device(op, tensors[0], tensor);
+    by_dtype[tensor.dtype()].push_back(tensor);
+  }
+  Tensors parts;
+  for (const auto& [dtype, alike] : by_dtype) {
+    const SumSquares kernel{dtype};
+    int64_t stretches = 0;
+    for (const Tensor& tensor : alike)
+      stretches += ceil_div(kernel.numbers_in(tensor.numel()), SumSquares::kStretch);
+    parts.push_back(allocate(op, {stretches}, {DType::Float64, alike[0].device()}));
+    std::vector<Operand> operands{write(parts.back())};
+    for (const Tensor& tensor : alike) operands.push_back(read(tensor));
+    launch_list(kernel, operands);
+  }
+  return sum(parts.size() == 1 ? parts[0] : concat(parts, 0));
+}
+
 }  // namespace
 
 Optimizer::Optimizer(const char* name, UpdateRule rule, const std::vector<OptimizerGroup>& groups)
@@ -107,6 +142,37 @@ void Optimizer::zero_grad() { update_rows(UpdateRule::Zero, gradient_rows_); }
 
 void Optimizer::step() {
   for (const Bucket& bucket : buckets_) update_rows(rule_, bucket.rows, bucket.steps);
+}
+
+void Optimizer::step_if(const Tensor& condition) {
+  if (condition.dtype() != DType::Bool || condition.numel() != 1)
+    fail("step_if", "the condition must be one Bool, got ", condition.dtype(), " of shape ",
+         condition.shape());
+  for (const Bucket& bucket : buckets_) require_same_device("step_if", bucket.steps, condition);
+  for (const Bucket& bucket : buckets_) update_rows(rule_, bucket.rows, bucket.steps, condition);
+}
+
+Tensor Optimizer::step_if_finite() {
+  Tensors gradients;
+  for (const Tensors& row : gradient_rows_) gradients.push_back(row[0]);
+  Tensor is_sound = isfinite(sum_of_squares("step_if_finite", gradients));
+  step_if(is_sound);
+  return is_sound;
+}
+
+Tensor grad_norm(const Tensors& parameters) {
+  return sqrt(sum_of_squares("grad_norm", gradients_of("grad_norm", parameters)));
+}
+
+Tensor clip_grad_norm(const Tensors& parameters, double max_norm) {
+  if (!(max_norm >= 0)) fail("clip_grad_norm", "max_norm must not be negative, got ", max_norm);
+  const Tensors gradients = gradients_of("clip_grad_norm", parameters);
+  Tensor norm = sqrt(sum_of_squares("clip_grad_norm", gradients));
+  const Tensor factor = minimum(max_norm / (norm + 1e-6), 1);
+  std::vector<Tensors> rows;
+  for (const Tensor& gradient : gradients) rows.push_back({gradient, factor});
+  update_rows(UpdateRule::Scale, rows);
+  return norm;
 }
 
 void Optimizer::set_lr(double lr) {

@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "core/cuda/runtime.h"
 #include "core/recorder.h"
 #include "kernels/generate/generate.h"
 #include "ops/common.h"
@@ -27,6 +28,8 @@ class Generators {
     for (const Tensor& state : states_) {
       if (state.device() == device) return state;
     }
+    if (device.is_cuda())
+      cuda::refuse_in_callers_capture(device.index(), "rand", "start the generator");
     const OutsideRecording lasting;
     return states_.emplace_back(fresh_state(device));
   }

@@ -92,16 +92,12 @@ struct Sliding {
 // Integers pass through Float64, which holds them exactly.
 Tensor floating(const Tensor& x) { return is_inexact(x.dtype()) ? x : cast(x, DType::Float64); }
 
-Tensor weighted(const Tensor& g, const Tensor& slope) {
-  return map<fn::Chain>(g.dtype(), {g, slope});
-}
-
-Tensor linear(const char* op, Statistic statistic, const Tensor& x, int64_t size,
+Tensor summed(const char* op, Statistic statistic, const Tensor& x, int64_t size,
               RunningOptions options) {
   if (is_complex(x.dtype())) {
     const Tensor z = options.skip_nan ? where(isnan(x), std::complex<double>(NAN, NAN), x) : x;
-    return complex(linear(op, statistic, real(z), size, options),
-                   linear(op, statistic, imag(z), size, options));
+    return complex(summed(op, statistic, real(z), size, options),
+                   summed(op, statistic, imag(z), size, options));
   }
   const Sliding sliding(op, x, size, options);
   if (statistic == Statistic::Sum && !is_inexact(x.dtype()))
@@ -133,11 +129,11 @@ Tensor extreme(const char* op, Statistic statistic, const Tensor& x, int64_t siz
 }  // namespace
 
 Tensor running_sum(const Tensor& x, int64_t size, RunningOptions options) {
-  return linear("running_sum", Statistic::Sum, x, size, options);
+  return summed("running_sum", Statistic::Sum, x, size, options);
 }
 
 Tensor running_mean(const Tensor& x, int64_t size, RunningOptions options) {
-  return linear("running_mean", Statistic::Mean, x, size, options);
+  return summed("running_mean", Statistic::Mean, x, size, options);
 }
 
 Tensor running_var(const Tensor& x, int64_t size, RunningOptions options) {

@@ -34,9 +34,8 @@ template <class Function>
 Tensor chained(const Tensor& x, Tensor (*slope)(const Tensor&)) {
   Tensor y = map<Function>(inexact_dtype(x.dtype()), {x});
   if (is_taped(x)) {
-    tape_unary(Function::kName, x, y, [slope, saved = Saved(x)](const Tensor& g) {
-      return map<fn::Chain>(g.dtype(), {g, slope(*saved)});
-    });
+    tape_unary(Function::kName, x, y,
+               [slope, saved = Saved(x)](const Tensor& g) { return weighted(g, slope(*saved)); });
   }
   return y;
 }

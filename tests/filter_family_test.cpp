@@ -2,6 +2,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "tests/support/fixtures.h"
 #include "tests/support/testing.h"
 
 namespace reel::test {
@@ -9,11 +10,9 @@ namespace {
 
 REEL_DEVICE_SUITE(FilterFamily);
 
-// The numbers of one line of fixtures/scipy_filters.txt, which the build embeds.
+// The numbers of one line of fixtures/scipy_filters.txt.
 std::vector<double> scipy(const std::string& name) {
-  std::istringstream lines(
-#include "scipy_filters.inc"
-  );
+  std::istringstream lines(fixture("scipy_filters.txt"));
   for (std::string line; std::getline(lines, line);) {
     if (!line.starts_with(name + ' ')) continue;
     std::istringstream numbers(line.substr(name.size()));

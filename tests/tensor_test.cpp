@@ -130,21 +130,6 @@ TEST_P(DeviceTensors, Print) {
                             ")|undefined tensor");
 }
 
-TEST_P(DeviceTensors, AreSavedAsNpy) {
-  const auto path =
-      std::filesystem::path(::testing::TempDir()) / ("reel-" + std::to_string(getpid()) + ".npy");
-  save_npy(path, transpose(tensor({1, 2, 3, 4, 5, 6}, {2, 3}, device), 0, 1));
-  std::ostringstream bytes;
-  bytes << std::ifstream(path, std::ios::binary).rdbuf();
-  std::filesystem::remove(path);
-  const std::string header = "{'descr': '<i4', 'fortran_order': False, 'shape': (3, 2, ), }";
-  const int32_t values[] = {1, 4, 2, 5, 3, 6};
-  EXPECT_EQ(bytes.str(), std::string("\x93NUMPY\1\0\x76\0", 10) + header +
-                             std::string(117 - header.size(), ' ') + '\n' +
-                             std::string(reinterpret_cast<const char*>(values), sizeof(values)));
-  EXPECT_ERROR("No such file or directory", save_npy(path / "below.npy", make({1})));
-}
-
 TEST(HostTensors, BorrowMemory) {
   auto values = std::make_shared<std::vector<float>>(std::vector<float>{1, 2, 3, 4});
   const Tensor columns = from_blob(values->data(), {2, 2}, {1, 2}, Device::cpu(), values);

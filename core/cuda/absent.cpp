@@ -17,8 +17,18 @@ std::string why_unusable(int /*device*/) {
 
 DeviceScope::DeviceScope(int /*device*/) { unreachable(); }
 DeviceScope::~DeviceScope() = default;
+int current_device() { unreachable(); }
 Stream stream_of(int /*device*/) { unreachable(); }
 void synchronize(int /*device*/) { unreachable(); }
+void drain(int /*device*/) noexcept {}
+Stream borrow_stream(int /*device*/, Stream /*stream*/) { unreachable(); }
+void return_stream(int /*device*/, Stream /*previous*/) noexcept {}
+bool has_borrowed_stream(int /*device*/) { return false; }
+bool is_in_callers_capture(int /*device*/) noexcept { return false; }
+void refuse_in_callers_capture(int /*device*/, const char* /*op*/, const char* /*action*/) {}
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the real one moves it
+void keep_for_capture(int /*device*/, Resource /*resource*/) { unreachable(); }
+void release_kept(int /*device*/) { unreachable(); }
 void* allocate(int /*device*/, int64_t /*bytes*/) { unreachable(); }
 void release(void* /*data*/) noexcept {}
 void transfer(int /*device*/, void* /*destination*/, const void* /*source*/, int64_t /*bytes*/,

@@ -1,8 +1,6 @@
 #include "core/cuda/runtime.h"
 
-#include <array>
-#include <atomic>
-#include <mutex>
+#include <optional>
 
 #include "core/cuda/status.h"
 #include "core/fail.h"
@@ -10,14 +8,15 @@
 namespace reel::detail::cuda {
 namespace {
 
-// A failure that is dealt with must not surface in the caller's next cudaGetLastError.
+std::string describe(cudaError_t status) {
+  return join(cudaGetErrorString(status), " (CUDA error ", static_cast<int>(status), ")");
+}
+
+}  // namespace
+
 cudaError_t tolerate(cudaError_t status) {
   if (status != cudaSuccess) cudaGetLastError();
   return status;
-}
-
-std::string describe(cudaError_t status) {
-  return join(cudaGetErrorString(status), " (CUDA error ", static_cast<int>(status), ")");
 }
 
 // Non-blocking, so that the legacy stream neither waits for it nor breaks its captures.
@@ -26,16 +25,6 @@ Stream create_stream() {
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
   return stream;
 }
-
-template <auto destroy>
-struct Destroy {
-  template <class T>
-  void operator()(T* handle) const {
-    tolerate(destroy(handle));
-  }
-};
-
-}  // namespace
 
 void check(cudaError_t status, const char* call) {
   if (tolerate(status) != cudaSuccess) fail("cuda", call, " failed: ", describe(status));
@@ -67,9 +56,14 @@ std::string why_unusable(int device) {
   return {};
 }
 
+int current_device() {
+  int device = 0;
+  check(cudaGetDevice(&device), "cudaGetDevice");
+  return device;
+}
+
 DeviceScope::DeviceScope(int device) {
-  int current = 0;
-  check(cudaGetDevice(&current), "cudaGetDevice");
+  const int current = current_device();
   if (current == device) return;
   check(cudaSetDevice(device), "cudaSetDevice");
   previous_ = current;
@@ -79,23 +73,10 @@ DeviceScope::~DeviceScope() {
   if (previous_ >= 0) tolerate(cudaSetDevice(previous_));
 }
 
-// The streams are never destroyed: CUDA may be gone by the time static destructors run.
-Stream stream_of(int device) {
-  static std::array<std::atomic<Stream>, kMaxDevices> streams;
-  static std::mutex creation;
-  if (Stream stream = streams[device]) return stream;
-  const std::scoped_lock lock(creation);
-  const DeviceScope scope(device);
-  if (streams[device] == nullptr) streams[device] = create_stream();
-  return streams[device];
-}
-
-void synchronize(int device) {
-  check(cudaStreamSynchronize(stream_of(device)), "cudaStreamSynchronize");
-}
-
 void* allocate(int device, int64_t bytes) {
   const DeviceScope scope(device);
+  std::optional<RelaxedCapture> relaxed;
+  if (is_in_callers_capture(device)) relaxed.emplace();
   void* data = nullptr;
   const cudaError_t status = tolerate(cudaMalloc(&data, bytes));
   if (status == cudaErrorMemoryAllocation) return nullptr;
@@ -109,6 +90,7 @@ void release(void* data) noexcept { tolerate(cudaFree(data)); }
 void transfer(int device, void* destination, const void* source, int64_t bytes,
               Direction direction) {
   if (bytes == 0) return;
+  refuse_in_callers_capture(device, "to", "copy to or from the host");
   const DeviceScope scope(device);
   const auto kind =
       direction == Direction::ToDevice ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;

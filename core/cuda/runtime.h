@@ -1,5 +1,5 @@
-// All that reel asks of the CUDA runtime, without its headers. Each GPU has one stream of reel's
-// own, which orders the work of all threads. A failed call throws Error.
+// All that reel asks of the CUDA runtime, without its headers. Each GPU has one stream at a time,
+// reel's own or the caller's, which orders the work of all threads. A failed call throws Error.
 #pragma once
 
 #include <functional>
@@ -29,8 +29,22 @@ class DeviceScope {
   [[maybe_unused]] int previous_ = -1;
 };
 
+/// The calling thread's.
+int current_device();
 Stream stream_of(int device);
 void synchronize(int device);
+/// The same for a destructor.
+void drain(int device) noexcept;
+
+/// Returns what return_stream() takes.
+Stream borrow_stream(int device, Stream stream);
+void return_stream(int device, Stream previous) noexcept;
+bool has_borrowed_stream(int device);
+bool is_in_callers_capture(int device) noexcept;
+void refuse_in_callers_capture(int device, const char* op, const char* action);
+/// The caller's graph may run at any later time, so what it uses is kept until release_kept().
+void keep_for_capture(int device, Resource resource);
+void release_kept(int device);
 
 /// Null if the GPU is out of memory.
 void* allocate(int device, int64_t bytes);

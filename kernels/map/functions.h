@@ -76,6 +76,7 @@ REEL_FUNCTION(And, "logical_and", Truth, T, (T a, T b), a && b);
 // ---- complex parts
 REEL_FUNCTION(Conjugate, "conj", ComplexNumber, T, (T z), conjugate(z));
 REEL_FUNCTION(Magnitude, "abs", ComplexNumber, RealOf<T>, (T z), magnitude(z));
+REEL_FUNCTION(SquaredMagnitude, "power", ComplexNumber, RealOf<T>, (T z), z.re * z.re + z.im * z.im);
 REEL_FUNCTION(Angle, "angle", ComplexNumber, RealOf<T>, (T z), std::atan2(z.im, z.re));
 REEL_FUNCTION(MakeComplex, "complex", Floating, Complex<T>, (T re, T im), {re, im});
 
@@ -96,6 +97,8 @@ REEL_FUNCTION(RmsGradient, "rms_backward", Floating, T, (T g, T rms),
               (g == 0) | (rms == 0) ? T(0) : g / rms);
 REEL_FUNCTION(MagnitudeGradient, "abs_backward", ComplexNumber, T, (RealOf<T> g, T z),
               g == 0 || z == T(0) ? T(0) : z / T(magnitude(z)) * g);
+REEL_FUNCTION(SquaredMagnitudeGradient, "power_backward", ComplexNumber, T, (RealOf<T> g, T z),
+              T(chain(g + g, z.re), chain(g + g, z.im)));
 REEL_FUNCTION(AngleGradient, "angle_backward", ComplexNumber, T, (RealOf<T> g, T z),
               g == 0 || z == T(0) ? T(0) : T(0, g) / conjugate(z));
 #undef REEL_FUNCTION

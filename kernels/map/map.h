@@ -34,7 +34,8 @@ using WithGradients =
                  Floor, Ceil, Round, Equal, NotEqual, Less, LessEqual, IsFinite, And, Conjugate,
                  Magnitude, Angle, MakeComplex, Softplus, Sin, Cos, Power, Chain, NumeratorGradient,
                  DenominatorGradient, MaximumGradient, ClampGradient, SquaredErrorGradient,
-                 RmsGradient, MagnitudeGradient, AngleGradient, Sloped..., Gradient<Sloped>...>;
+                 SquaredMagnitude, SquaredMagnitudeGradient, RmsGradient, MagnitudeGradient,
+                 AngleGradient, Sloped..., Gradient<Sloped>...>;
 
 using All =
     WithGradients<Square, Abs, Relu, Sqrt, Exp, Expm1, Log, Log10, Log2, Log1p, Tanh, Sigmoid>;

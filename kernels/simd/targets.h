@@ -8,3 +8,10 @@
 #endif
 
 #define REEL_SIMD_UNROLL _Pragma("GCC unroll 32")
+
+// GCC would otherwise fold the vector's load into each instruction that uses it.
+#if defined(__x86_64__) && !defined(__clang__)
+#define REEL_KEEP_IN_REGISTER(vector) asm("" : "+v"((vector).raw))
+#else
+#define REEL_KEEP_IN_REGISTER(vector) (void)(vector)
+#endif

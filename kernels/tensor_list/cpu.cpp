@@ -21,10 +21,45 @@ void update_range(const Rule rule, const ListEntry<T, Rule> entry, Range range) 
   for (int64_t i = range.begin; i < range.end; ++i) rule.apply(entry.arrays, i);
 }
 
+template <class T>
+double sum_of_squares(const T* values, int64_t count) {
+  constexpr int64_t kSums = 16;
+  double sums[kSums] = {}, total = 0;
+  int64_t i = 0;
+  for (; i + kSums <= count; i += kSums) {
+    for (int64_t k = 0; k < kSums; ++k)
+      sums[k] += static_cast<double>(values[i + k]) * values[i + k];
+  }
+  for (; i < count; ++i) total += static_cast<double>(values[i]) * values[i];
+  for (const double sum : sums) total += sum;
+  return total;
+}
+
 }  // namespace
+
+void sum_squares(const SumSquares& kernel, const OperandList& operands) {
+  auto* sums = static_cast<double*>(operands.addresses[0]);
+  for (int64_t index = 1; index < operands.size; ++index) {
+    const int64_t numbers = kernel.numbers_in(operands.element_counts[index]);
+    const int64_t stretches = ceil_div(numbers, SumSquares::kStretch);
+    const void* values = operands.addresses[index];
+    parallel_for(stretches, grain_for(SumSquares::kStretch / 2), [&](Range range) {
+      for (int64_t stretch = range.begin; stretch < range.end; ++stretch) {
+        const int64_t first = stretch * SumSquares::kStretch,
+                      count = std::min(SumSquares::kStretch, numbers - first);
+        sums[stretch] = kernel.is_single()
+                            ? sum_of_squares(static_cast<const float*>(values) + first, count)
+                            : sum_of_squares(static_cast<const double*>(values) + first, count);
+      }
+    });
+    sums += stretches;
+  }
+}
 
 void update_list(const UpdateList& kernel, const OperandList& operands) {
   auto* steps = static_cast<int64_t*>(operands.addresses[0]);
+  const auto* condition = static_cast<const bool*>(operands.addresses[1]);
+  if (condition != nullptr && !*condition) return;
   const int64_t step = steps != nullptr ? ++*steps : 0;
   with_rule(kernel, [&]<class T, class Rule>() {
     using Entry = ListEntry<T, Rule>;
@@ -43,7 +78,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace reel::detail {
 
+HWY_EXPORT(sum_squares);
 HWY_EXPORT(update_list);
+
+void SumSquares::cpu(const Operands& operands) const {
+  HWY_DYNAMIC_DISPATCH(sum_squares)(*this, operands);
+}
 
 void UpdateList::cpu(const Operands& operands) const {
   HWY_DYNAMIC_DISPATCH(update_list)(*this, operands);

@@ -13,19 +13,36 @@ struct SgdSettings {
   double lr, momentum, dampening, weight_decay, nesterov;
 };
 
-enum class UpdateRule { Zero, Accumulate, Adam, AdamW, Sgd };
+enum class UpdateRule { Zero, Accumulate, Scale, Adam, AdamW, Sgd };
 
 /// The first operand counts the steps taken (Int64; null for rules that need none) and is raised by
-/// one. After it come, for each tensor, its rule's kArrays contiguous arrays and then its settings.
+/// one. If the second (Bool; may be null) is false, nothing changes. After those come, for each
+/// tensor, its rule's kArrays contiguous arrays and then its settings.
 struct UpdateList {
   using Operands = OperandList;
   UpdateRule rule;
   DType dtype;  // complex elements are updated as two real ones
 
   const char* name() const {
-    constexpr const char* kNames[] = {"zero_grad", "accumulate_grad", "adam", "adamw", "sgd"};
+    constexpr const char* kNames[] = {"zero_grad", "accumulate_grad", "clip_grad_norm",
+                                      "adam",      "adamw",           "sgd"};
     return kNames[static_cast<int>(rule)];
   }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+/// The first operand gets a Float64 sum of squares for each stretch of each of the others, which
+/// are contiguous and of one dtype.
+struct SumSquares {
+  using Operands = OperandList;
+  static constexpr int64_t kStretch = 8192;
+  DType dtype;  // complex elements count as two real ones
+
+  int64_t numbers_in(int64_t elements) const { return elements * (is_complex(dtype) ? 2 : 1); }
+  bool is_single() const { return dtype == DType::Float32 || dtype == DType::Complex64; }
+
+  static const char* name() { return "grad_norm"; }
   void cpu(const Operands& operands) const;
   void cuda(const Operands& operands, Stream stream) const;
 };
@@ -45,6 +62,15 @@ struct AccumulateRule {
   static constexpr int kArrays = 2;  // total, addend
   REEL_HD AccumulateRule(const void* /*settings*/, int64_t /*step*/) {}
   REEL_HD void apply(T* const* arrays, int64_t i) const { arrays[0][i] += arrays[1][i]; }
+};
+
+template <class T>
+struct ScaleRule {
+  static constexpr int kArrays = 1;  // gradient
+  T factor;
+  REEL_HD ScaleRule(const void* settings, int64_t /*step*/)
+      : factor(static_cast<T>(*static_cast<const double*>(settings))) {}
+  REEL_HD void apply(T* const* arrays, int64_t i) const { arrays[0][i] *= factor; }
 };
 
 template <class T, bool kDecoupled>
@@ -109,6 +135,7 @@ void with_rule(const UpdateList& kernel, Visit visit) {
     switch (kernel.rule) {
       case UpdateRule::Zero: return visit.template operator()<T, ZeroRule<T>>();
       case UpdateRule::Accumulate: return visit.template operator()<T, AccumulateRule<T>>();
+      case UpdateRule::Scale: return visit.template operator()<T, ScaleRule<T>>();
       case UpdateRule::Adam: return visit.template operator()<T, AdamRule<T, false>>();
       case UpdateRule::AdamW: return visit.template operator()<T, AdamRule<T, true>>();
       case UpdateRule::Sgd: return visit.template operator()<T, SgdRule<T>>();
@@ -124,11 +151,11 @@ struct ListEntry {
   int64_t count;
 
   static int64_t entries(const OperandList& operands) {
-    return (operands.size - 1) / (Rule::kArrays + 1);
+    return (operands.size - 2) / (Rule::kArrays + 1);
   }
 
   static ListEntry at(const UpdateList& kernel, const OperandList& operands, int64_t index) {
-    const int64_t first = 1 + index * (Rule::kArrays + 1);
+    const int64_t first = 2 + index * (Rule::kArrays + 1);
     ListEntry entry{};
     for (int k = 0; k < Rule::kArrays; ++k)
       entry.arrays[k] = static_cast<T*>(operands.addresses[first + k]);

@@ -15,6 +15,8 @@
 // foreach_target.h must come first.
 #include <hwy/highway.h>
 
+#include "kernels/simd/vectors-inl.h"
+
 #ifndef REEL_VARYING_STRETCH_DECLARED
 #define REEL_VARYING_STRETCH_DECLARED
 namespace reel::detail {
@@ -26,8 +28,6 @@ constexpr int kNear = 4;
 HWY_BEFORE_NAMESPACE();
 namespace reel::detail::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 using Quad = hn::CappedTag<double, 4>;
 constexpr int64_t kQuad = hn::MaxLanes(Quad());
@@ -208,8 +208,7 @@ void gradient_stretch(const CoefficientGradient& kernel,
       if constexpr (std::is_same_v<T, double>) {
         hn::StoreU(products, Quad(), result + k);
       } else {
-        hn::StoreU(hn::DemoteTo(hn::Rebind<T, Quad>(), products), hn::Rebind<T, Quad>(),
-                   result + k);
+        hn::StoreU(demote(hn::Rebind<T, Quad>(), products), hn::Rebind<T, Quad>(), result + k);
       }
     }
     for (; k < order; ++k) result[k] = static_cast<T>(gradient == 0 ? 0 : gradient * history[k]);

@@ -10,19 +10,10 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int64_t kTile = CreditWinners::kGpuTile;
 
-// The calling thread's element of an array.
-struct Place {
-  int64_t slab, step, column;
-
-  __device__ explicit Place(const Slabs& slabs)
-      : slab(cuda::thread_index() / slabs.inner / slabs.length),
-        step(cuda::thread_index() / slabs.inner % slabs.length),
-        column(cuda::thread_index() % slabs.inner) {}
-
-  __device__ int64_t in(const Slabs& slabs, int64_t t) const {
-    return (slab * slabs.length + t) * slabs.inner + column;
-  }
-};
+// The index of step t in the lane of `place`.
+__device__ int64_t along(const Slabs& slabs, Place place, int64_t t) {
+  return slabs.index_of({place.slab, t, place.column});
+}
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
@@ -31,10 +22,10 @@ __global__ void __launch_bounds__(kThreads)
     static_cast<T*>(operands.dx)[cuda::thread_index()] = 0;
   const Slabs tiles = windows.slabs.with_length(windows.count / kTile);
   if (cuda::thread_index() >= tiles.count()) return;
-  const Place place(tiles);
+  const Place place = tiles.place_of(cuda::thread_index());
   double total = 0;
   for (int64_t j = place.step * kTile; j < (place.step + 1) * kTile; ++j)
-    total += static_cast<const T*>(operands.g)[place.in(windows.results(), j)];
+    total += static_cast<const T*>(operands.g)[along(windows.results(), place, j)];
   operands.scratch[cuda::thread_index()] = total;
 }
 
@@ -43,31 +34,31 @@ __global__ void __launch_bounds__(kThreads)
     sum_runs(Windows windows, CreditWinners::Operands operands) {
   const Slabs results = windows.results(), tiles = results.with_length(windows.count / kTile);
   if (cuda::thread_index() >= results.count()) return;
-  const Place place(results);
+  const Place place = results.place_of(cuda::thread_index());
   const int32_t winner = operands.winners[cuda::thread_index()];
   const auto wins = [&](int64_t j) {
-    return j >= 0 && j < results.length && operands.winners[place.in(results, j)] == winner;
+    return j >= 0 && j < results.length && operands.winners[along(results, place, j)] == winner;
   };
   if (winner == kNoWinner || wins(place.step - 1)) return;
   double total = 0;
   for (int64_t j = place.step; wins(j);) {
     const bool takes_tile = j % kTile == 0 && wins(j + kTile - 1);
-    total += takes_tile ? operands.scratch[place.in(tiles, j / kTile)]
-                        : static_cast<const T*>(operands.g)[place.in(results, j)];
+    total += takes_tile ? operands.scratch[along(tiles, place, j / kTile)]
+                        : static_cast<const T*>(operands.g)[along(results, place, j)];
     j += takes_tile ? kTile : 1;
   }
-  static_cast<T*>(operands.dx)[place.in(windows.slabs, winner)] = static_cast<T>(total);
+  static_cast<T*>(operands.dx)[along(windows.slabs, place, winner)] = static_cast<T>(total);
 }
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     gather_wins(Windows windows, CreditWinners::Operands operands) {
   if (cuda::thread_index() >= windows.slabs.count()) return;
-  const Place place(windows.slabs);
+  const Place place = windows.slabs.place_of(cuda::thread_index());
   const Windows mirrored = windows.mirrored();
   double total = 0;
   for (int64_t j = mirrored.begin_of(place.step); j < mirrored.end_of(place.step); ++j) {
-    const int64_t at = place.in(mirrored.slabs, j);
+    const int64_t at = along(mirrored.slabs, place, j);
     const double share = (operands.winners[at] == place.step ? 0.5 : 0) +
                          (operands.seconds[at] == place.step ? 0.5 : 0);
     if (share > 0) total += share * static_cast<const T*>(operands.g)[at];

@@ -26,5 +26,6 @@ struct Counters {
   int64_t live_allocations, live_streams, live_graphs;
 };
 Counters counters();
+int64_t live_fft_plans();
 
 }  // namespace emulator

@@ -27,6 +27,15 @@ void require_allocated(const void* address, size_t bytes);
 /// Runs `work` with access to just the allocations that `words` point into.
 void with_device_access(std::span<const uintptr_t> words, const std::function<void()>& work);
 
+// For the libraries' stand-ins.
+
+/// Counts as a runtime call, and says whether it is the one chosen to fail.
+bool library_call_fails();
+bool is_capturing();
+/// Queues work that may touch the allocations which `addresses` point into.
+bool enqueue_library_work(cudaStream_t stream, const std::vector<const void*>& addresses,
+                          std::function<void()> work);
+
 /// Runs a kernel with one fiber for each thread.
 void run_grid(const std::function<void()>& kernel, dim3 grid, dim3 block, size_t shared_bytes);
 

@@ -1,6 +1,7 @@
 // The runtime calls that reel makes, defined against the real headers. Work waits in its stream's
 // queue for as long as CUDA allows, so that a missing synchronisation shows.
 #include <algorithm>
+#include <deque>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -13,16 +14,20 @@ using Work = std::function<void()>;
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's own names
 struct CUgraph_st {
-  std::vector<Work> nodes;
+  std::deque<Work> nodes;
 };
 struct CUgraphExec_st {
-  std::shared_ptr<const std::vector<Work>> nodes;
+  std::shared_ptr<const std::deque<Work>> nodes;
 };
 struct CUstream_st {
-  std::vector<Work> queue;
+  std::deque<Work> queue;
   std::unique_ptr<CUgraph_st> capture;
   std::thread::id capturer;
   bool is_invalidated = false;
+};
+struct CUevent_st {
+  CUstream_st* stream = nullptr;
+  std::shared_ptr<bool> has_passed;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -42,6 +47,7 @@ Runtime& runtime() {
 }
 
 thread_local cudaError_t last_error = cudaSuccess;
+thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
 template <class Body>
 cudaError_t releasing_call(Body body) {
@@ -79,8 +85,19 @@ cudaError_t invalidate(CUstream_st& stream) {
   return cudaErrorStreamCaptureUnsupported;
 }
 
+// The capture that forbids this thread's unsafe calls.
+CUstream_st* strict_capture() {
+  return capture_mode == cudaStreamCaptureModeRelaxed ? nullptr : own_capture();
+}
+
+void run_next(CUstream_st& stream) {
+  const Work work = std::move(stream.queue.front());
+  stream.queue.pop_front();
+  work();
+}
+
 void drain(CUstream_st& stream) {
-  for (const Work& work : std::exchange(stream.queue, {})) work();
+  while (!stream.queue.empty()) run_next(stream);
 }
 
 cudaError_t enqueue(cudaStream_t handle, Work work) {
@@ -104,6 +121,26 @@ Counters counters() {
   Counters now = runtime().counters;
   now.live_streams = std::ssize(runtime().streams);
   return now;
+}
+
+bool library_call_fails() {
+  return call([] { return cudaSuccess; }) != cudaSuccess;
+}
+
+bool is_capturing() {
+  const std::scoped_lock lock(runtime().mutex);
+  return own_capture() != nullptr;
+}
+
+bool enqueue_library_work(cudaStream_t stream, const std::vector<const void*>& addresses,
+                          std::function<void()> work) {
+  std::vector<uintptr_t> words;
+  for (const void* address : addresses) words.push_back(reinterpret_cast<uintptr_t>(address));
+  return cudaSuccess == call([&] {
+           ++runtime().counters.launches;
+           return enqueue(stream,
+                          [words, body = std::move(work)] { with_device_access(words, body); });
+         });
 }
 
 cudaError_t launch(std::function<void()> kernel, std::vector<uintptr_t> words, dim3 grid,
@@ -154,7 +191,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*
 
 cudaError_t cudaMalloc(void** address, size_t bytes) {
   return call([&] {
-    if (CUstream_st* capture = own_capture()) return invalidate(*capture);
+    if (CUstream_st* capture = strict_capture()) return invalidate(*capture);
     *address = allocate_device_memory(bytes);
     if (*address == nullptr) return cudaErrorMemoryAllocation;
     ++runtime().counters.allocations;
@@ -214,9 +251,43 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return call([&] {
     if (checked(stream).capture) return invalidate(*stream);
-    if (own_capture() != nullptr) fault("synchronisation inside a capture");
+    if (strict_capture() != nullptr) fault("synchronisation inside a capture");
     ++runtime().counters.synchronisations;
     drain(*stream);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  return call([&] { return *event = new CUevent_st(), cudaSuccess; });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return call([&] {
+    if (checked(stream).capture) fault("events inside a capture are not modelled");
+    *event = {stream, std::make_shared<bool>(false)};
+    return enqueue(stream, [flag = event->has_passed] { *flag = true; });
+  });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  return call([&] {
+    if (checked(stream).capture) return invalidate(*stream), cudaErrorStreamCaptureIsolation;
+    return enqueue(stream, [awaited = *event] {
+      while (!*awaited.has_passed) run_next(*awaited.stream);
+    });
+  });
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  return std::swap(*mode, capture_mode), cudaSuccess;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return releasing_call([&] {
+    *status = checked(stream).capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
     return cudaSuccess;
   });
 }
@@ -249,7 +320,7 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
                                  unsigned long long /*flags*/) {
   return call([&] {
-    *executable = new CUgraphExec_st{std::make_shared<const std::vector<Work>>(graph->nodes)};
+    *executable = new CUgraphExec_st{std::make_shared<const std::deque<Work>>(graph->nodes)};
     runtime().counters.graph_nodes = std::ssize(graph->nodes);
     ++runtime().counters.live_graphs;
     return cudaSuccess;
@@ -272,6 +343,7 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  if (is_capturing()) fault("a graph was destroyed inside a capture");
   delete executable;
   return releasing_call([] { return --runtime().counters.live_graphs, cudaSuccess; });
 }

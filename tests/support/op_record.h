@@ -36,5 +36,8 @@ OpRecords filter_records();
 OpRecords varying_filter_records();
 OpRecords recurrence_records();
 OpRecords running_records();
+OpRecords convolution_records();
+OpRecords transform_records();
+OpRecords network_records();
 
 }  // namespace reel::test

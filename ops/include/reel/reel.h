@@ -3,15 +3,22 @@
 
 #include <reel/autograd/graphed.h>
 #include <reel/autograd/tape.h>
+#include <reel/core/custom_kernel.h>
 #include <reel/core/host_data.h>
 #include <reel/core/tensor.h>
+#include <reel/ops/convolution.h>
 #include <reel/ops/creation.h>
+#include <reel/ops/dlpack.h>
 #include <reel/ops/elementwise.h>
+#include <reel/ops/fft.h>
 #include <reel/ops/files.h>
 #include <reel/ops/filter_design.h>
 #include <reel/ops/filters.h>
 #include <reel/ops/gradcheck.h>
+#include <reel/ops/indexing.h>
+#include <reel/ops/layers.h>
 #include <reel/ops/losses.h>
+#include <reel/ops/matrices.h>
 #include <reel/ops/optimizers.h>
 #include <reel/ops/random.h>
 #include <reel/ops/recurrences.h>

@@ -6,6 +6,8 @@
 
 namespace reel {
 
+/// With any values at all, for a kernel or assign() to write.
+Tensor empty(const Shape& shape, Options options = {});
 Tensor zeros(const Shape& shape, Options options = {});
 Tensor ones(const Shape& shape, Options options = {});
 Tensor full(const Shape& shape, Scalar value, Options options = {});

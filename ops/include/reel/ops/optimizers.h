@@ -37,6 +37,11 @@ class Optimizer {
   void zero_grad();
   /// Updates every parameter from its grad(), in place.
   void step();
+  /// The same if `condition`, one Bool, is true; otherwise nothing changes, not even the step
+  /// count. The device decides, so this works in a graph.
+  void step_if(const Tensor& condition);
+  /// Steps unless a gradient has a NaN or an infinity, and returns whether it did, as a Bool.
+  Tensor step_if_finite();
 
   /// For all groups, or for one. Takes effect between replays; throws inside a step being recorded.
   void set_lr(double lr);
@@ -63,6 +68,11 @@ class Optimizer {
   Tensors settings_;  // by group
   NamedTensors state_;
 };
+
+/// The Euclidean norm of all the parameters' gradients together, as a Float64.
+Tensor grad_norm(const Tensors& parameters);
+/// Scales the gradients by min(1, max_norm / (norm + 1e-6)), and returns the norm they had.
+Tensor clip_grad_norm(const Tensors& parameters, double max_norm);
 
 class Adam : public Optimizer {
  public:

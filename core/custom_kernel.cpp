@@ -1,0 +1,61 @@
+#include <reel/core/custom_kernel.h>
+
+#include "core/copy.h"
+#include "core/fail.h"
+#include "core/launch.h"
+
+namespace reel::detail {
+namespace {
+
+// The parameter block starts with this, and goes on with the caller's kernel.
+struct Header {
+  CustomEntry entry;
+  size_t reads, writes, updates;
+};
+
+void enter(const void* parameters, OperandList list, Stream stream) {
+  Header header{};
+  std::memcpy(&header, parameters, sizeof(Header));
+  const std::span<void* const> all(list.addresses, list.size);
+  header.entry(static_cast<const char*>(parameters) + sizeof(Header),
+               {all.first(header.reads), all.subspan(header.reads, header.writes),
+                all.subspan(header.reads + header.writes, header.updates), all.back(), stream});
+}
+
+}  // namespace
+
+void launch_custom(const char* name, CustomEntry cpu, CustomEntry cuda,
+                   std::span<const std::byte> kernel, const KernelOperands& operands) {
+  Tensors all;
+  for (const Tensor& tensor : operands.reads) all.push_back(packed(tensor, tensor.dtype()));
+  all.insert(all.end(), operands.writes.begin(), operands.writes.end());
+  all.insert(all.end(), operands.updates.begin(), operands.updates.end());
+  const size_t reads = operands.reads.size(), writes = operands.writes.size();
+  if (all.size() == reads) fail(name, "a kernel must write or update at least one tensor");
+  if (operands.scratch_bytes < 0)
+    fail(name, "scratch_bytes must not be negative, got ", operands.scratch_bytes);
+
+  std::vector<Operand> list;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (!all[i].is_contiguous())
+      fail(name, "a tensor that it writes, of shape ", all[i].shape(), ", is not contiguous");
+    for (size_t other = 0; other < i && i >= reads; ++other) {
+      if (may_overlap(all[i], all[other]))
+        fail(name, "a tensor that it writes overlaps another operand");
+    }
+    list.push_back(i < reads ? read(all[i]) : i < reads + writes ? write(all[i]) : update(all[i]));
+  }
+  list.push_back(scratch(operands.scratch_bytes));
+
+  const bool on_gpu = all[0].device().is_cuda();
+  const Header header{on_gpu ? cuda : cpu, reads, writes, operands.updates.size()};
+  if (header.entry == nullptr)
+    fail(name, "this kernel has no ", on_gpu ? "cuda()" : "cpu()", " for tensors on ",
+         all[0].device());
+  std::vector<uint64_t> parameters(ceil_div(sizeof(Header) + kernel.size(), 8) + 1);
+  std::memcpy(parameters.data(), &header, sizeof(Header));
+  std::ranges::copy(kernel, reinterpret_cast<std::byte*>(parameters.data()) + sizeof(Header));
+  launch_erased({name, &enter, nullptr}, std::as_bytes(std::span(parameters)), list);
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,172 @@
+// Direct convolution in the data's own precision, and its two gradients:
+//
+//   y[b, g, o, t] = sum over c and k of w[g, o, c, k] x[b, g, c, t * stride + k * dilation - left]
+//
+// x is zero outside its rows. All arrays are contiguous.
+#pragma once
+
+#include <algorithm>
+
+#include "core/kernel.h"
+
+namespace reel::detail {
+
+struct ConvShape {
+  int64_t batch, groups, channels, outputs;  // the last two in each group
+  int64_t length, count;                     // of x and of y
+  int64_t taps, stride, dilation, left;
+
+  REEL_HD int64_t span() const { return (taps - 1) * dilation + 1; }
+  REEL_HD int64_t weight_count() const { return groups * outputs * channels * taps; }
+};
+
+/// A plain correlation that gives every `out_step`-th result from `out_first` on.
+struct ConvPhase {
+  int64_t taps, first_tap, tap_step;
+  int64_t shift, stride, dilation;  // result t and tap i meet sample shift + t stride + i dilation
+  int64_t count, out_first, out_step;
+};
+
+/// y from x, or transposed, x's gradient from y's. With a stride, the latter has a phase for each
+/// remainder, which uses its own share of the taps.
+struct DirectConv {
+  struct Operands {
+    void* output;
+    const void *input, *weights, *bias;  // the bias may be null
+  };
+  ConvShape shape;
+  DType dtype;
+  int is_transposed;
+
+  REEL_HD int64_t inputs() const { return is_transposed != 0 ? shape.outputs : shape.channels; }
+  REEL_HD int64_t outputs() const { return is_transposed != 0 ? shape.channels : shape.outputs; }
+  REEL_HD int64_t input_length() const { return is_transposed != 0 ? shape.count : shape.length; }
+  REEL_HD int64_t output_length() const { return is_transposed != 0 ? shape.length : shape.count; }
+  REEL_HD int64_t weight_input_stride() const {
+    return shape.taps * (is_transposed != 0 ? shape.channels : 1);
+  }
+  REEL_HD int64_t weight_output_stride() const {
+    return shape.taps * (is_transposed != 0 ? 1 : shape.channels);
+  }
+  REEL_HD int64_t phases() const {
+    return is_transposed != 0 ? std::min(shape.stride, shape.length) : 1;
+  }
+  REEL_HD int64_t longest_phase() const {
+    return is_transposed != 0 ? ceil_div(shape.length, shape.stride) : shape.count;
+  }
+
+  REEL_HD ConvPhase phase(int64_t index) const {
+    const int64_t stride = shape.stride, dilation = shape.dilation;
+    if (is_transposed == 0)
+      return {shape.taps, 0, 1, -shape.left, stride, dilation, shape.count, 0, 1};
+    int64_t common = stride;
+    for (int64_t other = dilation; other != 0;) {
+      const int64_t rest = common % other;
+      common = other;
+      other = rest;
+    }
+    const int64_t period = stride / common, reach = index + shape.left;
+    const int64_t count = ceil_div(shape.length - index, stride);
+    int64_t first = dilation == 1 ? (reach % stride + stride) % stride : 0;
+    while (first < std::min(period, shape.taps) && (reach - first * dilation) % stride != 0)
+      ++first;
+    if (first >= std::min(period, shape.taps)) return {0, 0, 1, 0, 1, 1, count, index, stride};
+    const int64_t taps = ceil_div(shape.taps - first, period), last = first + (taps - 1) * period;
+    return {taps,  last,  -period, (reach - last * dilation) / stride, 1, dilation / common,
+            count, index, stride};
+  }
+
+  const char* name() const { return is_transposed != 0 ? "conv_transpose1d" : "conv1d"; }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+/// The weights' gradient as Float64 [parts, weights], for the caller to sum. The batch's rows, cut
+/// into tiles, are dealt out among the parts.
+struct DirectConvWeights {
+  struct Operands {
+    double* parts;
+    const void *x, *g;
+  };
+  static constexpr int64_t kTile = 768;
+
+  ConvShape shape;
+  int64_t parts;
+  DType dtype;
+  int unused;
+
+  REEL_HD int64_t tiles_in_row() const { return ceil_div(shape.count, kTile); }
+  REEL_HD int64_t first_tile(int64_t part) const {
+    return shape.batch * tiles_in_row() * part / parts;
+  }
+
+  static const char* name() { return "conv1d_weights_backward"; }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+/// Sums each NaN of a gradient again, without the terms in which y's gradient is zero. With
+/// `gradient_is_x` the roles of x and y are swapped, as they are for a transposed convolution.
+struct MendConv {
+  struct Operands {
+    void* result;
+    const void *x, *w, *y;  // null where that is the result
+  };
+  ConvShape shape;
+  DType dtype;
+  int16_t of_weights, gradient_is_x;
+
+  REEL_HD int64_t count() const {
+    if (of_weights != 0) return shape.weight_count();
+    return shape.batch * shape.groups *
+           (gradient_is_x != 0 ? shape.outputs * shape.count : shape.channels * shape.length);
+  }
+
+  template <class T>
+  REEL_HD T sum_again(const Operands& operands, int64_t index) const {
+    const ConvShape& s = shape;
+    const auto *x = static_cast<const T*>(operands.x), *w = static_cast<const T*>(operands.w),
+               *y = static_cast<const T*>(operands.y);
+    double total = 0;
+    const auto add = [&](double gradient, double other) {
+      total += gradient != 0 ? gradient * other : 0;
+    };
+    const int64_t length = of_weights != 0 ? s.taps : gradient_is_x != 0 ? s.count : s.length;
+    const int64_t row = index / length, step = index % length;
+    if (of_weights != 0) {
+      const int64_t output = row / s.channels,
+                    channel = output / s.outputs * s.channels + row % s.channels;
+      for (int64_t i = 0; i < s.batch * s.count && !is_nan(total); ++i) {
+        const int64_t b = i / s.count, t = i % s.count,
+                      u = t * s.stride + step * s.dilation - s.left;
+        if (u < 0 || u >= s.length) continue;
+        const T sample = x[(b * s.groups * s.channels + channel) * s.length + u];
+        const T result = y[(b * s.groups * s.outputs + output) * s.count + t];
+        add(gradient_is_x != 0 ? sample : result, gradient_is_x != 0 ? result : sample);
+      }
+    } else if (gradient_is_x != 0) {
+      for (int64_t i = 0; i < s.channels * s.taps && !is_nan(total); ++i) {
+        const int64_t u = step * s.stride + i % s.taps * s.dilation - s.left;
+        if (u < 0 || u >= s.length) continue;
+        add(x[(row / s.outputs * s.channels + i / s.taps) * s.length + u],
+            w[row % (s.groups * s.outputs) * s.channels * s.taps + i]);
+      }
+    } else {
+      for (int64_t i = 0; i < s.outputs * s.taps && !is_nan(total); ++i) {
+        const int64_t reach = step + s.left - i % s.taps * s.dilation, t = reach / s.stride;
+        if (reach < 0 || t * s.stride != reach || t >= s.count) continue;
+        const int64_t output = row / s.channels * s.outputs + i / s.taps;
+        add(y[output * s.count + t],
+            w[(output % (s.groups * s.outputs) * s.channels + row % s.channels) * s.taps +
+              i % s.taps]);
+      }
+    }
+    return static_cast<T>(total);
+  }
+
+  static const char* name() { return "conv1d_backward"; }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+}  // namespace reel::detail

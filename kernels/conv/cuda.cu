@@ -1,0 +1,210 @@
+// A block makes a tile of time for a few outputs. It stages chunks of channels and taps in shared
+// memory, and each thread keeps several results of each output in registers. For the weights'
+// gradient a warp owns a few outputs by a few terms, and its lanes share out time.
+#include "kernels/conv/conv.h"
+#include "kernels/simt/mend_nans.cuh"
+
+namespace reel::detail {
+namespace {
+
+constexpr int kThreads = 128, kMostTerms = 128, kCapacity = 3072;
+
+template <class T, int kOutputs>
+struct Staged {
+  T weights[kMostTerms][kOutputs];
+  T samples[kCapacity];
+};
+
+// What a block stages at once. Taps share a row of samples if that fits, and else have one each.
+struct Chunks {
+  int taps, channels, pitch, time_step, tap_step;
+  bool shares_rows;
+
+  __device__ Chunks(const ConvPhase& phase, int tile) {
+    const int64_t spare = kCapacity - 1 - (tile - 1) * phase.stride;
+    const int64_t wanted = std::clamp<int64_t>(phase.taps, 1, int64_t{kMostTerms});
+    shares_rows = spare >= 0 && phase.dilation < tile;
+    taps = static_cast<int>(
+        std::min<int64_t>(wanted, shares_rows ? spare / phase.dilation + 1 : kCapacity / tile));
+    time_step = shares_rows ? static_cast<int>(phase.stride) : 1;
+    tap_step = shares_rows ? static_cast<int>(phase.dilation) : tile;
+    pitch = (tile - 1) * time_step + (taps - 1) * tap_step + 1;
+    channels = std::min(kCapacity / pitch, kMostTerms / taps);
+  }
+};
+
+template <class T, int kOutputs, int kPerThread>
+__global__ void __launch_bounds__(kThreads, 1)
+    convolve_tiles(const __grid_constant__ DirectConv kernel,
+                   const __grid_constant__ DirectConv::Operands operands) {
+  constexpr int kTile = kThreads * kPerThread;
+  auto& staged = *cuda::shared<Staged<T, kOutputs>>();
+  const int thread = cuda::thread_in_block();
+  const int64_t inputs = kernel.inputs(), outputs = kernel.outputs(),
+                length = kernel.input_length();
+  const int64_t slices = ceil_div(outputs, kOutputs),
+                tiles = ceil_div(kernel.longest_phase(), kTile);
+  const int64_t first_output = cuda::block_index() % slices * kOutputs,
+                rest = cuda::block_index() / slices;
+  const ConvPhase phase = kernel.phase(rest % kernel.phases());
+  const int64_t first = rest / kernel.phases() % tiles * kTile,
+                row = rest / kernel.phases() / tiles;
+  const int64_t group = row % kernel.shape.groups;
+  const T* weights =
+      static_cast<const T*>(operands.weights) + group * inputs * outputs * kernel.shape.taps;
+  const Chunks chunks(phase, kTile);
+
+  T totals[kOutputs][kPerThread] = {};
+  for (int64_t c = 0; c < inputs; c += chunks.channels) {
+    for (int64_t k = 0; k < phase.taps; k += chunks.taps) {
+      const int channels = static_cast<int>(std::min<int64_t>(chunks.channels, inputs - c));
+      const int taps = static_cast<int>(std::min<int64_t>(chunks.taps, phase.taps - k));
+      const int64_t start = phase.shift + first * phase.stride + k * phase.dilation;
+      for (int channel = 0; channel < channels; ++channel) {
+        const T* x = static_cast<const T*>(operands.input) + (row * inputs + c + channel) * length;
+        for (int i = thread; i < chunks.pitch; i += kThreads) {
+          const int64_t u =
+              start +
+              (chunks.shares_rows ? i : i % kTile * phase.stride + i / kTile * phase.dilation);
+          staged.samples[channel * chunks.pitch + i] = u >= 0 && u < length ? x[u] : T(0);
+        }
+      }
+      for (int i = thread; i < channels * taps * kOutputs; i += kThreads) {
+        const int term = i / kOutputs;
+        const int64_t o = std::min(first_output + i % kOutputs, outputs - 1);
+        staged.weights[term][i % kOutputs] =
+            weights[o * kernel.weight_output_stride() +
+                    (c + term / taps) * kernel.weight_input_stride() + phase.first_tap +
+                    (k + term % taps) * phase.tap_step];
+      }
+      __syncthreads();
+      // A sum for each chunk keeps rounding from growing with the number of terms.
+      T sums[kOutputs][kPerThread] = {};
+      for (int channel = 0, term = 0; channel < channels; ++channel) {
+        const T* samples = staged.samples + channel * chunks.pitch + thread * chunks.time_step;
+        for (int tap = 0; tap < taps; ++tap, ++term, samples += chunks.tap_step) {
+          REEL_UNROLL
+          for (int i = 0; i < kPerThread; ++i) {
+            const T sample = samples[i * kThreads * chunks.time_step];
+            REEL_UNROLL
+            for (int o = 0; o < kOutputs; ++o) sums[o][i] += staged.weights[term][o] * sample;
+          }
+        }
+      }
+      REEL_UNROLL
+      for (int i = 0; i < kOutputs * kPerThread; ++i)
+        totals[i / kPerThread][i % kPerThread] += sums[i / kPerThread][i % kPerThread];
+      __syncthreads();
+    }
+  }
+
+  REEL_UNROLL
+  for (int o = 0; o < kOutputs; ++o) {
+    if (first_output + o >= outputs) continue;
+    const T bias = operands.bias != nullptr
+                       ? static_cast<const T*>(operands.bias)[group * outputs + first_output + o]
+                       : T(0);
+    T* y = static_cast<T*>(operands.output) +
+           (row * outputs + first_output + o) * kernel.output_length();
+    REEL_UNROLL
+    for (int i = 0; i < kPerThread; ++i) {
+      const int64_t t = first + i * kThreads + thread;
+      if (t < phase.count) y[phase.out_first + t * phase.out_step] = totals[o][i] + bias;
+    }
+  }
+}
+
+template <class T, int kOutputs, int kPerThread>
+void convolve(const DirectConv& kernel, const DirectConv::Operands& operands, Stream stream) {
+  const int64_t blocks = kernel.shape.batch * kernel.shape.groups * kernel.phases() *
+                         ceil_div(kernel.longest_phase(), kThreads * kPerThread) *
+                         ceil_div(kernel.outputs(), kOutputs);
+  cuda::start(convolve_tiles<T, kOutputs, kPerThread>,
+              {blocks, kThreads, sizeof(Staged<T, kOutputs>)}, stream, kernel, operands);
+}
+
+constexpr int kTerms = 8;
+
+template <class T, int kOutputs>
+__global__ void __launch_bounds__(kThreads, 1)
+    sum_weight_gradients(const __grid_constant__ DirectConvWeights kernel,
+                         const __grid_constant__ DirectConvWeights::Operands operands) {
+  const ConvShape& shape = kernel.shape;
+  const int64_t terms = shape.channels * shape.taps, runs = ceil_div(terms, kTerms);
+  const int64_t slices = ceil_div(shape.outputs, kOutputs),
+                warp = cuda::thread_index() / cuda::kWarp;
+  const int64_t first_term = warp % runs * kTerms, first_output = warp / runs % slices * kOutputs;
+  const int64_t group = warp / runs / slices % shape.groups,
+                part = warp / runs / slices / shape.groups;
+  if (part >= kernel.parts) return;
+  const int lane = cuda::thread_in_block() % cuda::kWarp;
+  int64_t rows[kTerms], shifts[kTerms];
+  REEL_UNROLL
+  for (int i = 0; i < kTerms; ++i) {
+    const int64_t term = std::min(first_term + i, terms - 1);
+    rows[i] = term / shape.taps * shape.length;
+    shifts[i] = term % shape.taps * shape.dilation - shape.left;
+  }
+
+  double totals[kOutputs][kTerms] = {};
+  for (int64_t tile = kernel.first_tile(part); tile < kernel.first_tile(part + 1); ++tile) {
+    const int64_t row = tile / kernel.tiles_in_row() * shape.groups + group;
+    const int64_t first = tile % kernel.tiles_in_row() * DirectConvWeights::kTile;
+    const T* x = static_cast<const T*>(operands.x) + row * shape.channels * shape.length;
+    const T* g =
+        static_cast<const T*>(operands.g) + (row * shape.outputs + first_output) * shape.count;
+    T sums[kOutputs][kTerms] = {};
+    for (int64_t t = first + lane; t < std::min(shape.count, first + DirectConvWeights::kTile);
+         t += cuda::kWarp) {
+      T gradients[kOutputs];
+      REEL_UNROLL
+      for (int o = 0; o < kOutputs; ++o)
+        gradients[o] = first_output + o < shape.outputs ? g[o * shape.count + t] : T(0);
+      REEL_UNROLL
+      for (int i = 0; i < kTerms; ++i) {
+        const int64_t u = t * shape.stride + shifts[i];
+        const T sample = u >= 0 && u < shape.length ? x[rows[i] + u] : T(0);
+        REEL_UNROLL
+        for (int o = 0; o < kOutputs; ++o) sums[o][i] += gradients[o] * sample;
+      }
+    }
+    REEL_UNROLL
+    for (int i = 0; i < kOutputs * kTerms; ++i)
+      totals[i / kTerms][i % kTerms] += sums[i / kTerms][i % kTerms];
+  }
+
+  double* results = operands.parts + part * shape.weight_count() +
+                    (group * shape.outputs + first_output) * terms + first_term;
+  REEL_UNROLL
+  for (int i = 0; i < kOutputs * kTerms; ++i) {
+    if (first_output + i / kTerms >= shape.outputs || first_term + i % kTerms >= terms) continue;
+    const double total =
+        cuda::reduce_warp(totals[i / kTerms][i % kTerms], [](double a, double b) { return a + b; });
+    if (lane == 0) results[i / kTerms * terms + i % kTerms] = total;
+  }
+}
+
+}  // namespace
+
+void DirectConv::cuda(const Operands& operands, Stream stream) const {
+  with_floating_type(dtype, [&]<class T>() {
+    (outputs() >= 3 ? convolve<T, 32 / sizeof(T), 4> : convolve<T, 1, 8>)(*this, operands, stream);
+  });
+}
+
+void DirectConvWeights::cuda(const Operands& operands, Stream stream) const {
+  with_floating_type(dtype, [&]<class T>() {
+    constexpr int kMany = 16 / sizeof(T);
+    const int outputs = shape.outputs >= 3 ? kMany : 1;
+    const int64_t warps = parts * shape.groups * ceil_div(shape.outputs, outputs) *
+                          ceil_div(shape.channels * shape.taps, kTerms);
+    cuda::start(outputs > 1 ? sum_weight_gradients<T, kMany> : sum_weight_gradients<T, 1>,
+                cuda::grid_for(warps * cuda::kWarp, kThreads), stream, *this, operands);
+  });
+}
+
+void MendConv::cuda(const Operands& operands, Stream stream) const {
+  cuda::mend_nans(*this, operands, operands.result, stream);
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,96 @@
+// Threads share out the frames. One plan serves them all, so a frame that is padded or misaligned
+// passes through a buffer.
+#include <tuple>
+
+#include "core/parallel.h"
+#include "kernels/fft/cpu_plan.h"
+#include "kernels/fft/plan_cache.h"
+
+namespace reel::detail {
+namespace {
+
+std::shared_ptr<CpuFftPlan> find_plan(const Fft& kernel) {
+  static auto* const cache = new PlanCache<std::tuple<FftKind, int64_t, DType>, CpuFftPlan>();
+  return cache->find({kernel.kind, kernel.size, kernel.dtype},
+                     [&] { return make_cpu_fft_plan(kernel.kind, kernel.size, kernel.dtype); });
+}
+
+int64_t buffer_bytes(const Fft& kernel) {
+  return round_up(kernel.bins() * 2 * size_of(kernel.dtype), 64);
+}
+
+bool is_aligned(const void* address) {
+  return reinterpret_cast<uintptr_t>(address) % CpuFftPlan::kAlignment == 0;
+}
+
+template <class T>
+void copy_scaled(const Fft& kernel, const Complex<T>* from, Complex<T>* to) {
+  const int64_t bins = kernel.bins();
+  const Complex<T> first = from[0], last = from[bins - 1];
+  const auto scale = static_cast<T>(kernel.scale), edge_scale = static_cast<T>(kernel.edge_scale);
+  for (int64_t bin = 0; bin < bins; ++bin) to[bin] = from[bin] * scale;
+  if (kernel.is_edge(0)) to[0] = first.re * edge_scale;
+  if (kernel.is_edge(bins - 1)) to[bins - 1] = last.re * edge_scale;
+}
+
+// Sample is T or Complex<T>.
+template <class T, class Sample>
+void to_spectrum(const Fft& kernel, const Fft::Operands& operands, const CpuFftPlan& plan,
+                 int64_t index, void* first_buffer, void* second_buffer) {
+  auto* row = const_cast<Sample*>(static_cast<const Sample*>(operands.input)) +
+              index / kernel.frames * kernel.length;
+  const int64_t start = kernel.first + index % kernel.frames * kernel.hop;
+  const int64_t begin = std::clamp<int64_t>(-start, 0, kernel.take);
+  const int64_t end = std::clamp(kernel.length - start, begin, kernel.take);
+  auto* frame = static_cast<Sample*>(first_buffer);
+  if (end - begin == kernel.size && is_aligned(row + start)) {
+    frame = row + start;
+  } else {
+    std::fill_n(frame, begin, Sample(0));
+    if (end > begin) std::copy_n(row + (start + begin), end - begin, frame + begin);
+    std::fill(frame + end, frame + kernel.size, Sample(0));
+  }
+  auto* spectrum = static_cast<Complex<T>*>(operands.output) + index * kernel.bins();
+  if (is_aligned(spectrum) && !kernel.scales()) return plan.run(frame, spectrum);
+  plan.run(frame, second_buffer);
+  copy_scaled(kernel, static_cast<Complex<T>*>(second_buffer), spectrum);
+}
+
+template <class T>
+void to_signal(const Fft& kernel, const Fft::Operands& operands, const CpuFftPlan& plan,
+               int64_t index, void* first_buffer, void* second_buffer) {
+  copy_scaled(kernel, static_cast<const Complex<T>*>(operands.input) + index * kernel.bins(),
+              static_cast<Complex<T>*>(first_buffer));
+  const int64_t start = index % kernel.frames * kernel.hop;
+  const int64_t count = std::min(kernel.take, kernel.length - start);
+  T* frame = static_cast<T*>(operands.output) + index / kernel.frames * kernel.length + start;
+  if (count == kernel.size && is_aligned(frame)) return plan.run(first_buffer, frame);
+  plan.run(first_buffer, second_buffer);
+  std::copy_n(static_cast<T*>(second_buffer), count, frame);
+}
+
+}  // namespace
+
+int64_t Fft::cpu_scratch_bytes() const {
+  return worker_slots(transforms()) * 2 * buffer_bytes(*this);
+}
+
+Resource Fft::cpu_plan() const { return find_plan(*this); }
+
+void Fft::cpu(const Operands& operands) const {
+  if (transforms() == 0) return;
+  const std::shared_ptr<CpuFftPlan> plan = find_plan(*this);
+  with_floating_type(dtype, [&]<class T>() {
+    const auto transform = kind == FftKind::ToReal     ? to_signal<T>
+                           : kind == FftKind::FromReal ? to_spectrum<T, T>
+                                                       : to_spectrum<T, Complex<T>>;
+    parallel_for(transforms(), grain_for(4 * size), [&](Range range) {
+      char* buffers = static_cast<char*>(operands.scratch) +
+                      slot_of(range, transforms()) * 2 * buffer_bytes(*this);
+      for (int64_t index = range.begin; index < range.end; ++index)
+        transform(*this, operands, *plan, index, buffers, buffers + buffer_bytes(*this));
+    });
+  });
+}
+
+}  // namespace reel::detail

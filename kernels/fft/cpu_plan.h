@@ -1,0 +1,20 @@
+// What a CPU back end provides: fftw.cpp or eigen.cpp, as the build chooses.
+#pragma once
+
+#include "kernels/fft/fft.h"
+
+namespace reel::detail {
+
+class CpuFftPlan {
+ public:
+  static constexpr int kAlignment = 32;
+
+  virtual ~CpuFftPlan() = default;
+  /// One transform between separate, aligned arrays. ToReal may destroy its input. Many threads may
+  /// call it at once.
+  virtual void run(void* input, void* output) const = 0;
+};
+
+std::shared_ptr<CpuFftPlan> make_cpu_fft_plan(FftKind kind, int64_t size, DType dtype);
+
+}  // namespace reel::detail

@@ -1,0 +1,73 @@
+// Unnormalised Fourier transforms of frames of rows. Spectra are contiguous [rows, frames, bins].
+#pragma once
+
+#include "core/kernel.h"
+
+namespace reel::detail {
+
+enum class FftKind { Forward, Inverse, FromReal, ToReal };
+
+struct Fft {
+  struct Operands {
+    void* output;
+    const void* input;
+    void* scratch;
+  };
+  int64_t size;
+  /// The signal is [rows, length]. Frame f is its `take` samples from first + f * hop on, followed
+  /// by zeros; samples outside the row are zero too. ToReal writes just those, and all of the row.
+  int64_t rows, length, frames, first, hop, take;
+  /// Multiplies the spectrum: edge_scale a real signal's first bin and, for an even size, its last.
+  double scale, edge_scale;
+  FftKind kind;
+  DType dtype;  // Float32 or Float64
+
+  REEL_HD bool is_real() const { return kind == FftKind::FromReal || kind == FftKind::ToReal; }
+  REEL_HD int64_t bins() const { return is_real() ? size / 2 + 1 : size; }
+  REEL_HD int64_t transforms() const { return rows * frames; }
+  REEL_HD bool is_edge(int64_t bin) const { return is_real() && (bin == 0 || 2 * bin == size); }
+  bool scales() const { return scale != 1 || edge_scale != 1; }
+
+  int64_t scratch_bytes(Device device) const {
+    if (transforms() == 0) return 0;
+#ifdef REEL_WITH_CUDA
+    if (device.is_cuda()) return gpu_scratch_bytes(device.index());
+#endif
+    return device.is_cuda() ? 0 : cpu_scratch_bytes();
+  }
+  Resource prepare([[maybe_unused]] Device device) const {
+    if (transforms() == 0) return nullptr;
+#ifdef REEL_WITH_CUDA
+    if (device.is_cuda()) return gpu_plan(device.index());
+#endif
+    return cpu_plan();
+  }
+
+  const char* name() const {
+    constexpr const char* kNames[] = {"fft", "ifft", "rfft", "irfft"};
+    return kNames[static_cast<int>(kind)];
+  }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+
+  int64_t cpu_scratch_bytes() const;
+  int64_t gpu_scratch_bytes(int device) const;
+  Resource cpu_plan() const;
+  Resource gpu_plan(int device) const;
+};
+
+/// The libraries count in int, and Bluestein's method doubles a size.
+inline constexpr int64_t kLargestFft = int64_t{1} << 29;
+
+/// Whether the size has no prime factor above 5.
+constexpr bool is_fast_fft_size(int64_t size) {
+  for (const int factor : {2, 3, 5}) {
+    while (size > 1 && size % factor == 0) size /= factor;
+  }
+  return size == 1;
+}
+
+/// How many times longer than with FFTW a transform takes on the CPU in this build.
+double cpu_fft_slowness();
+
+}  // namespace reel::detail

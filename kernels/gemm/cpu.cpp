@@ -1,0 +1,74 @@
+// Threads share out tiles of the result whose size depends on the shape alone.
+#include "kernels/simd/targets.h"
+// Highway reads the choice of targets above.
+#include <hwy/targets.h>
+
+#include <cstring>
+
+#include "kernels/gemm/eigen.h"
+#include "kernels/gemm/gemm.h"
+#include "kernels/simd/mend_nans.h"
+
+namespace reel::detail {
+namespace {
+
+auto best_tile_code() {
+#if defined(__x86_64__)
+  const int64_t targets = hwy::SupportedTargets();
+  if ((targets & HWY_AVX3) != 0) return gemm_avx512;
+  if ((targets & HWY_AVX2) != 0) return gemm_avx2;
+#endif
+  return gemm_baseline;
+}
+
+struct Tiles {
+  int64_t rows, columns, down, across, count;
+
+  explicit Tiles(const GemmShape& shape)
+      : down(ceil_div(shape.rows, GemmTile::kRows)),
+        across(ceil_div(shape.columns, GemmTile::kColumns)) {
+    // A lone tile is halved, if that pays for a second thread.
+    if (down * across * shape.batches.count == 1 &&
+        shape.rows * shape.columns * shape.depth > 1 << 19)
+      ++(shape.rows >= shape.columns ? down : across);
+    rows = round_up(ceil_div(shape.rows, std::max<int64_t>(down, 1)), 4);
+    columns = round_up(ceil_div(shape.columns, std::max<int64_t>(across, 1)), 24);
+    count = shape.batches.count * down * across;
+  }
+};
+
+}  // namespace
+
+int64_t Gemm::cpu_scratch_bytes() const {
+  return worker_slots(Tiles(shape).count) * GemmTile::kScratchBytes;
+}
+
+void Gemm::cpu(const Operands& operands) const {
+  static const auto multiply = best_tile_code();
+  const Tiles tiles(shape);
+  const int64_t bytes = size_of(dtype), cost = tiles.rows * tiles.columns * (shape.depth + 8) / 16;
+  parallel_for(tiles.count, grain_for(cost), [&](Range range) {
+    char* scratch = static_cast<char*>(operands.scratch) +
+                    slot_of(range, tiles.count) * GemmTile::kScratchBytes;
+    for (int64_t tile = range.begin; tile < range.end; ++tile) {
+      const auto at = shape.batches.offsets(tile / tiles.across / tiles.down);
+      const int64_t row = tile / tiles.across % tiles.down * tiles.rows;
+      const int64_t column = tile % tiles.across * tiles.columns;
+      const int64_t rows = std::min(tiles.rows, shape.rows - row);
+      const int64_t columns = std::min(tiles.columns, shape.columns - column);
+      if (rows <= 0 || columns <= 0) continue;
+      char* c = static_cast<char*>(operands.c) + (at[2] + row * shape.c_row + column) * bytes;
+      for (int64_t i = 0; i < rows; ++i)
+        std::memset(c + i * shape.c_row * bytes, 0, columns * bytes);
+      multiply({rows, columns, shape.depth,
+                static_cast<const char*>(operands.a) + (at[0] + row * shape.a.row) * bytes,
+                static_cast<const char*>(operands.b) + (at[1] + column * shape.b.column) * bytes, c,
+                scratch, shape.a.leading(), shape.b.leading(), shape.c_row, shape.a.is_row_major(),
+                shape.b.is_row_major(), dtype == DType::Float32});
+    }
+  });
+}
+
+void MendGemm::cpu(const Operands& operands) const { mend_nans(*this, operands, operands.c); }
+
+}  // namespace reel::detail

@@ -1,0 +1,82 @@
+// cuBLAS is column-major, so it computes the transposed product. Its default mode uses no TF32.
+#include <cublas_v2.h>
+
+#include <array>
+#include <mutex>
+
+#include "core/cuda/runtime.h"
+#include "kernels/gemm/gemm.h"
+#include "kernels/simt/mend_nans.cuh"
+
+namespace reel::detail {
+namespace {
+
+// With a workspace of ours, a captured call adds no memory nodes.
+constexpr int64_t kWorkspaceBytes = int64_t{32} << 20;
+
+void check(cublasStatus_t status, const char* call) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail("cuda", call, " failed with cuBLAS error ", static_cast<int>(status));
+}
+
+// One for each GPU, whose one stream orders all uses of the workspace. Never destroyed.
+struct Blas {
+  std::mutex mutex;
+  cublasHandle_t handle = nullptr;
+  void* workspace = nullptr;
+};
+
+Blas& blas_of(int device) {
+  static auto* const all = new std::array<Blas, cuda::kMaxDevices>();
+  Blas& blas = (*all)[device];
+  const std::scoped_lock lock(blas.mutex);
+  if (blas.handle != nullptr) return blas;
+  cuda::refuse_in_callers_capture(device, "matmul", "set up cuBLAS");
+  const cuda::DeviceScope scope(device);
+  if (blas.workspace == nullptr) blas.workspace = cuda::allocate(device, kWorkspaceBytes);
+  if (blas.workspace == nullptr) fail("out of memory", "no room for the workspace of cuBLAS");
+  cublasHandle_t handle = nullptr;
+  check(cublasCreate(&handle), "cublasCreate");
+  blas.handle = handle;
+  return blas;
+}
+
+template <class T, class Call>
+void multiply(cublasHandle_t handle, const GemmShape& shape, const Gemm::Operands& operands,
+              Call call) {
+  const auto operation = [](MatrixStrides matrix) {
+    return matrix.is_row_major() ? CUBLAS_OP_N : CUBLAS_OP_T;
+  };
+  const T one = 1, zero = 0;
+  const Layout<3>& batches = shape.batches;
+  batches.for_each_run(0, batches.count, [&](const auto& at, int64_t count) {
+    check(call(handle, operation(shape.b), operation(shape.a), shape.columns, shape.rows,
+               shape.depth, &one, static_cast<const T*>(operands.b) + at[1], shape.b.leading(),
+               batches.inner_stride(1), static_cast<const T*>(operands.a) + at[0],
+               shape.a.leading(), batches.inner_stride(0), &zero,
+               static_cast<T*>(operands.c) + at[2], shape.c_row, batches.inner_stride(2), count),
+          "cublasGemmStridedBatched");
+  });
+}
+
+}  // namespace
+
+void Gemm::prepare_gpu(int device) { blas_of(device); }
+
+void Gemm::cuda(const Operands& operands, Stream stream) const {
+  if (shape.rows * shape.columns * shape.batches.count == 0) return;
+  Blas& blas = blas_of(cuda::current_device());
+  const std::scoped_lock lock(blas.mutex);
+  // In this order, since setting the stream drops the workspace.
+  check(cublasSetStream(blas.handle, stream), "cublasSetStream");
+  check(cublasSetWorkspace(blas.handle, blas.workspace, kWorkspaceBytes), "cublasSetWorkspace");
+  if (dtype == DType::Float32)
+    return multiply<float>(blas.handle, shape, operands, cublasSgemmStridedBatched_64);
+  multiply<double>(blas.handle, shape, operands, cublasDgemmStridedBatched_64);
+}
+
+void MendGemm::cuda(const Operands& operands, Stream stream) const {
+  cuda::mend_nans(*this, operands, operands.c, stream);
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,79 @@
+// Batches of real matrix products, c = a b, by Eigen and by cuBLAS.
+#pragma once
+
+#include "core/kernel.h"
+#include "core/layout.h"
+
+namespace reel::detail {
+
+/// The strides of a matrix. One of them is 1.
+struct MatrixStrides {
+  int64_t row, column;
+
+  REEL_HD bool is_row_major() const { return column == 1; }
+  int64_t leading() const { return is_row_major() ? row : column; }
+};
+
+struct GemmShape {
+  int64_t rows, columns, depth;
+  MatrixStrides a, b;
+  int64_t c_row;      // c is row-major
+  Layout<3> batches;  // of a, b and c
+};
+
+struct Gemm {
+  struct Operands {
+    void* c;
+    const void *a, *b;
+    void* scratch;
+  };
+  GemmShape shape;  // the depth is at least 1
+  DType dtype;
+  int unused;
+
+  int64_t cpu_scratch_bytes() const;
+  static Resource prepare([[maybe_unused]] Device device) {
+#ifdef REEL_WITH_CUDA
+    if (device.is_cuda()) prepare_gpu(device.index());
+#endif
+    return nullptr;
+  }
+  static void prepare_gpu(int device);
+
+  static const char* name() { return "matmul"; }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+/// Sums each NaN of a product again, without the terms in which the gradient is zero.
+struct MendGemm {
+  struct Operands {
+    void* c;
+    const void *a, *b;
+  };
+  GemmShape shape;  // c is contiguous
+  DType dtype;
+  int gradient_is_a;
+
+  REEL_HD int64_t count() const { return shape.batches.count * shape.rows * shape.columns; }
+
+  template <class T>
+  REEL_HD T sum_again(const Operands& operands, int64_t index) const {
+    const auto at = shape.batches.offsets(index / shape.columns / shape.rows);
+    const T* a = static_cast<const T*>(operands.a) + at[0] +
+                 index / shape.columns % shape.rows * shape.a.row;
+    const T* b = static_cast<const T*>(operands.b) + at[1] + index % shape.columns * shape.b.column;
+    double total = 0;
+    for (int64_t k = 0; k < shape.depth && !is_nan(total); ++k) {
+      const double left = a[k * shape.a.column], right = b[k * shape.b.row];
+      if ((gradient_is_a != 0 ? left : right) != 0) total += left * right;
+    }
+    return static_cast<T>(total);
+  }
+
+  static const char* name() { return "matmul_backward"; }
+  void cpu(const Operands& operands) const;
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
+}  // namespace reel::detail

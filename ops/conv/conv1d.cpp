@@ -1,0 +1,152 @@
+#include <reel/ops/views.h>
+
+#include "ops/conv/methods.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+void check_range(const char* op, const char* name, int64_t value, int64_t least, const Tensor& x,
+                 const Tensor& weight) {
+  constexpr int64_t kMost = int64_t{1} << 31;
+  if (value < least || value > kMost) {
+    fail(op, name, " must be at least ", least, " and at most 2^31, got ", value, " for x ",
+         x.shape(), " and weight ", weight.shape());
+  }
+}
+
+// What conv1d and its transpose have in common. The lengths and the channels are left to them.
+template <class AnyOptions>
+ConvShape checked(const char* op, const Tensor& x, const Tensor& weight,
+                  const AnyOptions& options) {
+  require_defined(op, "x", x);
+  require_defined(op, "weight", weight);
+  require_same_device(op, x, weight);
+  if (x.shape().size() < 2 || x.shape().size() > 3 || weight.shape().size() != 3 ||
+      weight.shape()[2] == 0) {
+    fail(op, "x must be [B, C, T] or [C, T], and weight must have 3 axes and a tap, got x ",
+         x.shape(), " and weight ", weight.shape());
+  }
+  check_range(op, "stride", options.stride, 1, x, weight);
+  check_range(op, "dilation", options.dilation, 1, x, weight);
+  check_range(op, "groups", options.groups, 1, x, weight);
+  check_range(op, "the number of taps", weight.shape()[2], 1, x, weight);
+  check_range(op, "padding", options.padding.left, 0, x, weight);
+  check_range(op, "padding", options.padding.right, 0, x, weight);
+  return {x.shape().size() == 3 ? x.shape()[0] : 1,
+          options.groups,
+          weight.shape()[1],
+          weight.shape()[0] / options.groups,
+          0,
+          0,
+          weight.shape()[2],
+          options.stride,
+          options.dilation,
+          0};
+}
+
+void check_bias(const char* op, const Tensor& bias, int64_t outputs, const Tensor& x) {
+  if (!bias.defined()) return;
+  require_same_device(op, x, bias);
+  if (bias.shape() != Shape{outputs})
+    fail(op, "bias must have shape [", outputs, "], got ", bias.shape());
+}
+
+// Same and causal padding share out `total` samples.
+Padding resolved(Padding padding, int64_t total) {
+  total = std::max<int64_t>(0, total);
+  if (padding.kind == Padding::Kind::Same) return {total / 2, total - total / 2};
+  return padding.kind == Padding::Kind::Causal ? Padding(total, 0) : padding;
+}
+
+struct Planned {
+  ConvShape shape;
+  Padding edges;  // to be added first, where they are not zeros
+};
+
+Planned plan(const Tensor& x, const Tensor& weight, const Conv1dOptions& options) {
+  ConvShape shape = checked("conv1d", x, weight, options);
+  if (x.shape()[-2] != shape.channels * shape.groups || weight.shape()[0] % shape.groups != 0) {
+    fail("conv1d", "for x [B, C, T] in ", shape.groups,
+         " groups, weight must be [O, C / groups, K] with O a multiple of the groups, got x ",
+         x.shape(), " and weight ", weight.shape());
+  }
+  check_bias("conv1d", options.bias, weight.shape()[0], x);
+  shape.length = x.shape()[-1];
+  const bool is_same = options.padding.kind == Padding::Kind::Same;
+  const Padding padding = resolved(
+      options.padding, is_same ? (ceil_div(shape.length, shape.stride) - 1) * shape.stride +
+                                     shape.span() - shape.length
+                               : shape.span() - 1);
+  const int64_t padded = padding.left + shape.length + padding.right;
+  if (shape.length == 0 && options.padding.kind != Padding::Kind::Given) return {shape, {}};
+  if (padded < shape.span()) {
+    fail("conv1d", "the kernel spans ", shape.span(), " samples, but the padded input has ", padded,
+         ", for x ", x.shape(), " and weight ", weight.shape());
+  }
+  shape.count = (padded - shape.span()) / shape.stride + 1;
+  if (options.pad_mode != PadMode::Zeros) {
+    shape.length = padded;
+    return {shape, padding};
+  }
+  shape.left = padding.left;
+  return {shape, {}};
+}
+
+Tensor batched(const Tensor& x) { return x.shape().size() == 3 ? x : unsqueeze(x, 0); }
+Tensor batched_like(const Tensor& y, const Tensor& x) {
+  return x.shape().size() == 3 ? y : squeeze(y, 0);
+}
+
+}  // namespace
+
+std::ostream& operator<<(std::ostream& out, Method method) {
+  constexpr const char* kNames[] = {"Auto", "Direct", "Gemm", "Fft"};
+  return out << kNames[static_cast<int>(method)];
+}
+
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Conv1dOptions& options) {
+  const auto [shape, edges] = plan(x, weight, options);
+  const Tensor padded =
+      edges.left + edges.right > 0 ? pad(x, edges.left, edges.right, options.pad_mode) : x;
+  return batched_like(
+      convolution(shape, options.method, false, batched(padded), weight, options.bias), x);
+}
+
+Method conv1d_method(const Tensor& x, const Tensor& weight, const Conv1dOptions& options) {
+  const ConvShape shape = plan(x, weight, options).shape;
+  if (options.method != Method::Auto) return options.method;
+  const DType bias = options.bias.defined() ? options.bias.dtype() : DType::Bool;
+  const DType dtype = inexact_dtype(promote(promote(x.dtype(), weight.dtype()), bias));
+  return shape.count == 0 ? Method::Direct
+                          : cheapest_method(shape, {real_dtype(dtype), x.device()});
+}
+
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight,
+                        const ConvTranspose1dOptions& options) {
+  constexpr const char* kOp = "conv_transpose1d";
+  ConvShape shape = checked(kOp, x, weight, options);
+  if (x.shape()[-2] != weight.shape()[0] || weight.shape()[0] % shape.groups != 0) {
+    fail(kOp, "for x [B, C, T] in ", shape.groups,
+         " groups, weight must be [C, O / groups, K] with C a multiple of the groups, got x ",
+         x.shape(), " and weight ", weight.shape());
+  }
+  check_range(kOp, "output_padding", options.output_padding, 0, x, weight);
+  check_bias(kOp, options.bias, shape.groups * shape.channels, x);
+  Padding padding = resolved(options.padding, shape.span() - shape.stride);
+  // Here the samples that reach into the future are the last ones.
+  if (options.padding.kind == Padding::Kind::Causal) std::swap(padding.left, padding.right);
+  shape.count = x.shape()[-1];
+  check_range(kOp, "the length", shape.count, 0, x, weight);
+  shape.left = padding.left;
+  shape.length = (shape.count - 1) * shape.stride + shape.span() + options.output_padding -
+                 padding.left - padding.right;
+  if (shape.length < 0)
+    fail(kOp, "the padding leaves no result, for x ", x.shape(), " and weight ", weight.shape());
+  return batched_like(convolution(shape, options.method, true, batched(x), weight, options.bias),
+                      x);
+}
+
+}  // namespace reel

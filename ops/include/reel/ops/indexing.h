@@ -1,0 +1,21 @@
+// Copies that pick or repeat samples, for every dtype.
+#pragma once
+
+#include <reel/core/tensor.h>
+
+namespace reel {
+
+/// For 1 2 3, two more on the left are: 0 0, 2 3, 3 2 and 1 1. Padding may be longer than the
+/// signal.
+enum class PadMode { Zeros, Circular, Reflect, Replicate };
+
+/// Adds samples before and after one axis. Neither count may be negative.
+Tensor pad(const Tensor& x, int64_t left, int64_t right, PadMode mode = PadMode::Zeros,
+           Axis axis = -1);
+
+/// As torch.gather: along axis 1, y[i, j, k] = x[i, index[i, j, k], k]. The index has x's rank and
+/// is no larger along the other axes. An index outside [0, size) throws in an eager call on the
+/// CPU; on a GPU or in a graph, where values cannot be read, it gives NaN (0 for integers).
+Tensor gather(const Tensor& x, Axis axis, const Tensor& index);
+
+}  // namespace reel

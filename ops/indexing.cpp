@@ -1,0 +1,103 @@
+#include <reel/ops/creation.h>
+#include <reel/ops/indexing.h>
+#include <reel/ops/views.h>
+
+#include "core/recorder.h"
+#include "kernels/gather/gather.h"
+#include "kernels/pad/pad.h"
+#include "kernels/shift/shift.h"
+#include "ops/common.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+Tensor run(const Pad& kernel, const Tensor& input, int axis) {
+  Tensor output =
+      allocate("pad", resized(input.shape(), axis, kernel.outputs().length), input.options());
+  launch(kernel, write(output), read(packed(input)));
+  return output;
+}
+
+Tensor run(const Gather& kernel, const Tensor& input, const Tensor& index, int axis) {
+  const int64_t length = kernel.is_backward != 0 ? kernel.slabs.length : kernel.count;
+  Tensor output = allocate("gather", resized(input.shape(), axis, length), input.options());
+  launch(kernel, write(output), read(packed(input)), read(index));
+  return output;
+}
+
+void refuse_out_of_range(const Tensor& index, int64_t size) {
+  if (index.device().is_cuda() || Recorder::current() != nullptr) return;
+  for (const int64_t value : std::span(index.data<int64_t>(), index.numel())) {
+    if (value < 0 || value >= size)
+      fail("gather", "index ", value, " is out of range for size ", size);
+  }
+}
+
+}  // namespace
+
+Tensor pad(const Tensor& x, int64_t left, int64_t right, PadMode mode, Axis axis) {
+  const int at = resolve_axis("pad", axis, x.shape());
+  const Slabs slabs = slabs_of(x.shape(), at);
+  if (std::min(left, right) < 0 || std::max(left, right) > kLargestSize)
+    fail("pad", "padding must be in [0, 2^48], got ", left, " and ", right);
+  if (mode == PadMode::Zeros || left + right == 0) {
+    const int64_t length = left + slabs.length + right;
+    Tensor y = allocate("pad", resized(x.shape(), at, length), x.options());
+    launch(Shift{{slabs.outer, slabs.length, 1},
+                 slabs.inner * size_of(x.dtype()),
+                 length,
+                 {},
+                 left,
+                 1,
+                 DType::Int64,
+                 0},
+           write(y), read(packed(x)), read({}));
+    if (is_taped(x))
+      tape_unary("pad", x, y, [at, left, slabs](const Tensor& g) {
+        return slice(g, at, left, left + slabs.length);
+      });
+    return y;
+  }
+  if (slabs.length == 0)
+    fail("pad", "an empty axis can only be padded with zeros, and x is ", x.shape());
+  const Edge edge = mode == PadMode::Circular  ? Edge::Circular
+                    : mode == PadMode::Reflect ? Edge::Reflect
+                                               : Edge::Replicate;
+  Pad kernel{slabs, left, right, edge, x.dtype(), 0};
+  Tensor y = run(kernel, x, at);
+  kernel.is_backward = 1;
+  if (is_taped(x))
+    tape_unary("pad", x, y, [kernel, at](const Tensor& g) { return run(kernel, g, at); });
+  return y;
+}
+
+Tensor gather(const Tensor& x, Axis axis, const Tensor& index) {
+  const int at = resolve_axis("gather", axis, x.shape());
+  const Shape& shape = index.shape();
+  require_same_device("gather", x, index);
+  if (!is_integer(index.dtype()))
+    fail("gather", "index must be Int32 or Int64, got ", index.dtype());
+  Tensor source = x;
+  for (int other = 0; other < x.shape().size(); ++other) {
+    if (shape.size() != x.shape().size() || (other != at && shape[other] > x.shape()[other]))
+      fail("gather", "index of shape ", shape, " does not fit x ", x.shape(), " along axis ", at);
+    if (other != at && shape[other] < x.shape()[other])
+      source = slice(source, other, 0, shape[other]);
+  }
+  const Tensor steps = packed(index, DType::Int64);
+  refuse_out_of_range(steps, x.shape()[at]);
+  Gather kernel{slabs_of(source.shape(), at), shape[at], x.dtype(), 0};
+  Tensor y = run(kernel, source, steps, at);
+  kernel.is_backward = 1;
+  if (is_taped(source)) {
+    tape_unary("gather", source, y, [kernel, at, saved = Saved(steps)](const Tensor& g) {
+      return run(kernel, g, *saved, at);
+    });
+  }
+  return y;
+}
+
+}  // namespace reel

@@ -1,0 +1,142 @@
+#include <reel/ops/creation.h>
+#include <reel/ops/elementwise.h>
+#include <reel/ops/matrices.h>
+#include <reel/ops/views.h>
+
+#include "kernels/gemm/gemm.h"
+#include "ops/gemm.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+Shape batch_of(const Shape& shape) {
+  return without_axis(without_axis(shape, shape.size() - 1), shape.size() - 2);
+}
+
+// A tensor whose matrices the libraries can read where they lie.
+struct Matrices {
+  Tensor tensor;
+  MatrixStrides strides{};
+
+  explicit Matrices(const Tensor& x) : tensor(x) {
+    const int64_t rows = x.shape()[-2], columns = x.shape()[-1];
+    const int64_t row = x.strides()[-2], column = x.strides()[-1];
+    const bool is_reversed = std::ranges::min(x.strides()) < 0;
+    if (!is_reversed && (column == 1 || columns == 1) && (row >= columns || rows == 1)) {
+      strides = {std::max(row, columns), 1};
+    } else if (!is_reversed && (row == 1 || rows == 1) && column >= rows) {
+      strides = {1, column};
+    } else {
+      tensor = copy_of(x);
+      strides = {columns, 1};
+    }
+  }
+
+  Shape strides_over(const Shape& batch) const {
+    return broadcast_strides(batch_of(tensor.shape()), batch_of(tensor.strides()), batch);
+  }
+};
+
+GemmShape describe(const Tensor& c, const Matrices& a, const Matrices& b) {
+  const Shape batch = batch_of(c.shape());
+  return {c.shape()[-2],
+          c.shape()[-1],
+          a.tensor.shape()[-1],
+          a.strides,
+          b.strides,
+          std::max(c.strides()[-2], c.shape()[-1]),
+          {batch, {a.strides_over(batch), b.strides_over(batch), batch_of(c.strides())}}};
+}
+
+Tensor gradient_product(const Tensor& a, const Tensor& b, bool gradient_is_a) {
+  Tensor c = multiplied(a, b);
+  const Matrices left(a), right(b);
+  launch(MendGemm{describe(c, left, right), c.dtype(), gradient_is_a ? 1 : 0}, update(c),
+         read(left.tensor), read(right.tensor));
+  return c;
+}
+
+Tensor as_rows(const Tensor& x) {
+  return reshape(x, {product(x.shape(), 0, x.shape().size() - 1), x.shape()[-1]});
+}
+
+Tensor real_product(const Tensor& a, const Tensor& b) {
+  // Many short matrices times the same one are faster as one tall matrix.
+  constexpr int64_t kFewRows = 32;
+  if (b.shape().size() == 2 && a.shape().size() > 2 && a.shape()[-2] < kFewRows)
+    return reshape(real_product(as_rows(a), b), resized(a.shape(), -1, b.shape()[-1]));
+  Tensor c = multiplied(a, b);
+  if (!is_taped(a, b)) return c;
+  tape("matmul", {a, b}, {c},
+       [left = Saved(a), right = Saved(b), is_shared = b.shape().size() == 2](const Tensors& g,
+                                                                              const Needs& needs) {
+         Tensors found(2);
+         if (needs[0]) found[0] = gradient_product(g[0], transpose(*right, -1, -2), true);
+         if (needs[1]) {
+           found[1] = gradient_product(transpose(is_shared ? as_rows(*left) : *left, -1, -2),
+                                       is_shared ? as_rows(g[0]) : g[0], false);
+         }
+         return found;
+       });
+  return c;
+}
+
+Tensor any_product(const Tensor& a, const Tensor& b, DType dtype) {
+  if (is_floating(dtype)) return real_product(cast(a, dtype), cast(b, dtype));
+  if (!is_complex(dtype)) return cast(any_product(a, b, DType::Float64), dtype);
+  const auto part = [&](const Tensor& left, const Tensor& right) {
+    return any_product(left, right, real_dtype(dtype));
+  };
+  if (!is_complex(a.dtype())) return complex(part(a, real(b)), part(a, imag(b)));
+  if (!is_complex(b.dtype())) return complex(part(real(a), b), part(imag(a), b));
+  const Tensor a_re = clone(real(a)), a_im = clone(imag(a)), b_re = clone(real(b)),
+               b_im = clone(imag(b));
+  return complex(part(a_re, b_re) - part(a_im, b_im), part(a_re, b_im) + part(a_im, b_re));
+}
+
+}  // namespace
+
+void detail::multiply_into(const Tensor& c, const Tensor& a, const Tensor& b) {
+  if (a.shape()[-1] == 0 || c.numel() == 0) return fill("matmul", c, 0);
+  const Matrices left(a), right(b);
+  const Gemm kernel{describe(c, left, right), c.dtype(), 0};
+  launch(kernel, write(c), read(left.tensor), read(right.tensor),
+         scratch(c.device().is_cuda() ? 0 : kernel.cpu_scratch_bytes()));
+}
+
+Tensor detail::multiplied(const Tensor& a, const Tensor& b) {
+  Shape shape = broadcast_shapes("matmul", batch_of(a.shape()), batch_of(b.shape()));
+  shape.push_back(a.shape()[-2]);
+  shape.push_back(b.shape()[-1]);
+  Tensor c = allocate("matmul", shape, a.options());
+  multiply_into(c, a, b);
+  return c;
+}
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  const int left_rank = a.shape().size(), right_rank = b.shape().size();
+  if (left_rank == 0 || right_rank == 0 || a.shape()[-1] != b.shape()[right_rank == 1 ? -1 : -2])
+    fail("matmul", "shapes ", a.shape(), " and ", b.shape(),
+         " do not fit [..., M, K] and [..., K, N]");
+  require_same_device("matmul", a, b);
+  Tensor c = any_product(left_rank == 1 ? unsqueeze(a, 0) : a,
+                         right_rank == 1 ? unsqueeze(b, 1) : b, promote(a.dtype(), b.dtype()));
+  if (left_rank == 1) c = squeeze(c, -2);
+  return right_rank == 1 ? squeeze(c, -1) : c;
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (x.shape().empty() || weight.shape().size() != 2 || weight.shape()[1] != x.shape()[-1])
+    fail("linear", "weight must have shape [Out, In] for x [..., In], got ", weight.shape(),
+         " for x ", x.shape());
+  if (bias.defined() && bias.shape() != Shape{weight.shape()[0]})
+    fail("linear", "bias must have shape [", weight.shape()[0], "], got ", bias.shape());
+  const Tensor y = reshape(matmul(as_rows(x), transpose(weight, 0, 1)),
+                           resized(x.shape(), -1, weight.shape()[0]));
+  return bias.defined() ? y + bias : y;
+}
+
+}  // namespace reel

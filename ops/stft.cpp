@@ -1,0 +1,138 @@
+#include <reel/ops/creation.h>
+#include <reel/ops/elementwise.h>
+#include <reel/ops/views.h>
+
+#include <numbers>
+
+#include "ops/filter_shapes.h"
+#include "ops/spectra.h"
+
+namespace reel {
+
+using namespace detail;
+
+namespace {
+
+Tensor cosine_window(const char* op, int64_t length, Options options, bool periodic,
+                     std::initializer_list<double> weights) {
+  if (length < 0) fail(op, "length must not be negative, got ", length);
+  if (!is_floating(options.dtype)) fail(op, "the dtype must be floating, got ", options.dtype);
+  if (length <= 1) return ones({length}, options);
+  const double step = 2 * std::numbers::pi / static_cast<double>(periodic ? length : length - 1);
+  const Tensor angles = arange(length, {DType::Float64, options.device}) * step;
+  Tensor window = full_like(angles, *weights.begin());
+  for (size_t k = 1; k < weights.size(); ++k)
+    window = window + cos(angles * k) * weights.begin()[k];
+  return cast(window, options.dtype);
+}
+
+Tensor overlap_add(const Tensor& frames, int64_t hop, int64_t length);
+
+// [..., frames, size] as a view of x [..., T].
+Tensor frames_of(const Tensor& x, int64_t size, int64_t hop) {
+  const int64_t length = x.shape()[-1], stride = x.strides()[-1], count = (length - size) / hop + 1;
+  Shape shape = resized(x.shape(), -1, count),
+        strides = resized(x.strides(), -1, count > 1 ? stride * hop : 0);
+  shape.push_back(size);
+  strides.push_back(stride);
+  Tensor frames = view_into(x, shape, strides);
+  if (is_taped(x))
+    tape_unary("stft", x, frames,
+               [hop, length](const Tensor& g) { return overlap_add(g, hop, length); });
+  return frames;
+}
+
+// `length` is at least what the frames cover, and less than a hop more.
+Tensor overlap_add(const Tensor& frames, int64_t hop, int64_t length) {
+  if (is_complex(frames.dtype()))
+    return complex(overlap_add(real(frames), hop, length), overlap_add(imag(frames), hop, length));
+  const Shape& shape = frames.shape();
+  Tensor y = allocate("istft", resized(without_axis(shape, shape.size() - 1), -1, length),
+                      frames.options());
+  fold_into(y, packed(frames),
+            {product(shape, 0, shape.size() - 2), length, 0, shape[-2], hop, shape[-1], 1, {}, 0});
+  if (is_taped(frames))
+    tape_unary("istft", frames, y,
+               [hop, size = shape[-1]](const Tensor& g) { return frames_of(g, size, hop); });
+  return y;
+}
+
+// The options of one call, checked. The window has n_fft samples of the signal's precision.
+struct Framing {
+  int64_t hop, margin;
+  Tensor window;
+
+  Framing(const char* op, const Tensor& x, int64_t n_fft, const StftOptions& options)
+      : hop(options.hop_length.value_or(std::max<int64_t>(1, n_fft / 4))),
+        margin(options.center ? n_fft / 2 : 0) {
+    if (n_fft < 1 || n_fft > kLargestFft) fail(op, "n_fft must be in [1, 2^29], got ", n_fft);
+    if (hop < 1 || hop > kLargestFft) fail(op, "hop_length must be in [1, 2^29], got ", hop);
+    const Options own{real_dtype(inexact_dtype(x.dtype())), x.device()};
+    window = options.window.defined() ? options.window : ones({n_fft}, own);
+    require_same_device(op, x, window);
+    const int64_t spare = n_fft - window.numel();
+    if (window.shape().size() != 1 || spare < 0 || spare == n_fft || is_complex(window.dtype())) {
+      fail(op, "the window must be real, with 1 to ", n_fft, " samples, got ", window.dtype(),
+           " of shape ", window.shape());
+    }
+    window = cast(window, own.dtype);
+    if (spare > 0) window = pad(window, spare / 2, spare - spare / 2);
+  }
+};
+
+}  // namespace
+
+void detail::fold_into(const Tensor& y, const Tensor& x, Fold kernel) {
+  kernel.dtype = y.dtype();
+  launch(kernel, kernel.accumulates != 0 ? update(y) : write(y), read(x));
+}
+
+Tensor detail::spectra_of_frames(const Tensor& x, int64_t n_fft, const StftOptions& options) {
+  const Framing framing("stft", x, n_fft, options);
+  if (x.shape().empty() || x.shape()[-1] == 0 || x.shape()[-1] + 2 * framing.margin < n_fft)
+    fail("stft", "x of shape ", x.shape(), " is too short for n_fft ", n_fft);
+  const Tensor padded =
+      options.center ? pad(x, framing.margin, framing.margin, options.pad_mode) : x;
+  const Tensor window = options.normalized ? framing.window / std::sqrt(n_fft) : framing.window;
+  const Tensor frames = frames_of(padded, n_fft, framing.hop) * window;
+  return is_complex(x.dtype()) ? fft(frames) : rfft(frames);
+}
+
+Tensor hann_window(int64_t length, Options options, bool periodic) {
+  return cosine_window("hann_window", length, options, periodic, {0.5, -0.5});
+}
+
+Tensor hamming_window(int64_t length, Options options, bool periodic) {
+  return cosine_window("hamming_window", length, options, periodic, {0.54, -0.46});
+}
+
+Tensor blackman_window(int64_t length, Options options, bool periodic) {
+  return cosine_window("blackman_window", length, options, periodic, {0.42, -0.5, 0.08});
+}
+
+Tensor stft(const Tensor& x, int64_t n_fft, const StftOptions& options) {
+  return contiguous(transpose(spectra_of_frames(x, n_fft, options), -1, -2));
+}
+
+Tensor istft(const Tensor& spectra, int64_t n_fft, const StftOptions& options) {
+  const Framing framing("istft", spectra, n_fft, options);
+  const Shape& shape = spectra.shape();
+  if (shape.size() < 2 || shape[-1] == 0 || (shape[-2] != n_fft / 2 + 1 && shape[-2] != n_fft)) {
+    fail("istft", "spectra must have shape [..., ", n_fft / 2 + 1, ", frames] for n_fft ", n_fft,
+         ", got ", shape);
+  }
+  const int64_t covered = n_fft + (shape[-1] - 1) * framing.hop;
+  const int64_t length = options.length.value_or(covered - 2 * framing.margin);
+  if (length < 0) fail("istft", "length must not be negative, got ", length);
+  const Tensor by_frame = transpose(spectra, -1, -2);
+  const Tensor frames = shape[-2] == n_fft / 2 + 1 ? irfft(by_frame, n_fft) : ifft(by_frame);
+  const Tensor weight =
+      overlap_add(broadcast_to(square(framing.window), {shape[-1], n_fft}), framing.hop, covered);
+  // PyTorch's threshold, below which it throws.
+  const Tensor gain =
+      where(weight < 1e-11, 0, (options.normalized ? std::sqrt(n_fft) : 1.0) / weight);
+  const Tensor signal = overlap_add(frames * framing.window, framing.hop, covered) * gain;
+  return contiguous(fitted_to(slice(signal, -1, framing.margin, covered), -1, length));
+}
+
+}  // namespace reel

@@ -1,0 +1,110 @@
+// reel inside a program's own CUDA code: its memory, kernels, stream and capture.
+#include <gtest/gtest.h>
+#include <reel/reel.h>
+
+#include "core/cuda/launch.cuh"
+
+namespace reel {
+namespace {
+
+using detail::cuda::check;
+using Values = std::vector<double>;
+
+__global__ void add_one(const double* x, double* y) { y[threadIdx.x] = x[threadIdx.x] + 1; }
+
+struct AddOne {
+  int64_t count;
+  static const char* name() { return "add_one"; }
+  void cuda(const KernelData& data) const {
+    detail::cuda::start(add_one, {1, static_cast<int>(count)}, data.stream, data.read<double>(),
+                        data.write<double>());
+  }
+};
+
+class Embedding : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    int count = 0;
+    if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) GTEST_SKIP() << "there is no GPU";
+    device = Device::cuda();
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create");
+  }
+  void TearDown() override {
+    if (stream != nullptr) cudaStreamDestroy(stream);
+  }
+
+  void begin_capture() const {
+    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "begin");
+  }
+  cudaGraphExec_t end_capture() const {
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t executable = nullptr;
+    check(cudaStreamEndCapture(stream, &graph), "end");
+    check(cudaGraphInstantiate(&executable, graph, 0), "instantiate");
+    cudaGraphDestroy(graph);
+    return executable;
+  }
+
+  Device device = Device::cpu();
+  cudaStream_t stream = nullptr;
+};
+
+TEST_F(Embedding, WorkStaysInOrderAcrossTheCallersStream) {
+  double* memory = nullptr;
+  check(cudaMalloc(&memory, 2 * sizeof(double)), "allocate");
+  const Tensor borrowed = from_blob(memory, {2}, device, std::shared_ptr<void>(memory, cudaFree));
+  Tensor x = tensor({1.0, 2.0}, device) * 2;
+  {
+    const UseCudaStream scope(device, stream);
+    EXPECT_EQ(cuda_stream(device), stream);
+    detail::cuda::start(add_one, {1, 2}, stream, x.data<double>(), memory);
+    x = borrowed * 10;
+  }
+  EXPECT_NE(cuda_stream(device), stream);
+  EXPECT_EQ((x + 1).to_vector<double>(), Values({31, 51}));
+}
+
+TEST_F(Embedding, AKernelOfTheCallersIsReplayed) {
+  auto step = graphed([](const Tensor& x) {
+    Tensor y = empty(x.shape(), x.options());
+    launch_kernel(AddOne{x.numel()}, {{x * 2}, {y}});
+    return y;
+  });
+  for (const double value : {1.0, 5.0})
+    EXPECT_EQ(step(tensor({value}, device)).item<double>(), 2 * value + 1);
+}
+
+TEST_F(Embedding, OpsAndStepsJoinTheCallersCapture) {
+  const Tensor x = tensor({1.0, 2.0, 3.0, 4.0}, device), total = zeros_like(x),
+               twice = full({1, 1}, 2, x.options());
+  const auto body = [&] { return irfft(rfft(reshape(matmul(twice, unsqueeze(x, 0)), {4}))); };
+  body();
+  const int64_t held = memory_stats(device).live_bytes;
+  empty_cache(device);
+  begin_capture();
+  {
+    const UseCudaStream scope(device, stream);
+    assign(total, total + body() + graphed(body)());
+    EXPECT_THROW(total.to_vector<double>(), Error);
+    EXPECT_THROW(rfft(x, 1234), Error);
+  }
+  cudaGraphExec_t executable = end_capture();
+  EXPECT_EQ(total.to_vector<double>(), Values(4, 0));
+
+  // Neither the memory cache nor the plan cache may take back what the graph uses.
+  for (int n = 5; n < 45; ++n) rfft(x, n);
+  empty_cache(device);
+  {
+    const UseCudaStream scope(device, stream);
+    check(cudaGraphLaunch(executable, stream), "launch");
+    assign(x, x * 2);
+    check(cudaGraphLaunch(executable, stream), "launch");
+  }
+  EXPECT_EQ(round(total).to_vector<double>(), Values({12, 24, 36, 48}));
+  cudaGraphExecDestroy(executable);
+  release_captured(device);
+  EXPECT_EQ(memory_stats(device).live_bytes, held);
+}
+
+}  // namespace
+}  // namespace reel
