@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.25)
 
 set(programs tests/reel_tests tests/reel_cuda_probes benchmarks/reel_benchmarks examples/fit_eq
-             examples/train_filter)
+             examples/train_filter examples/fit_compressor examples/identify_system examples/denoise)
 list(TRANSFORM programs PREPEND ${BUILD}/)
 get_filename_component(root ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
 

@@ -14,3 +14,12 @@ write_basic_package_version_file(
 install(FILES ${PROJECT_BINARY_DIR}/reel-config.cmake ${PROJECT_BINARY_DIR}/reel-config-version.cmake
               cmake/Fftw.cmake
         DESTINATION ${package_dir})
+
+# A shared reel finds CUDA's libraries where it was built against them.
+set_target_properties(reel PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_SOURCE_IGNORE_FILES "/build/;/out/;/[.]git/")
+  include(CPack)
+endif()

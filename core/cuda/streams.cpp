@@ -102,7 +102,9 @@ void synchronize(int device) {
 
 void drain(int device) noexcept {
   const Streams& streams = streams_of(device);
-  if (Stream stream = streams.borrowed != nullptr ? streams.borrowed : streams.own)
+  Stream stream = streams.borrowed != nullptr ? streams.borrowed : streams.own;
+  // What the work uses is about to be destroyed, so a failed wait is tried again.
+  if (stream != nullptr && tolerate(cudaStreamSynchronize(stream)) != cudaSuccess)
     tolerate(cudaStreamSynchronize(stream));
 }
 

@@ -1,10 +1,10 @@
 // Learns the parametric equaliser that turns one recording into another.
-#include <CLI/CLI.hpp>
 #include <cmath>
 #include <cstdio>
 #include <iostream>
 
-#include "audio.h"
+#include "common/audio.h"
+#include "common/program.h"
 #include "report.h"
 #include "training.h"
 
@@ -129,14 +129,10 @@ void fit(const Arguments& arguments) {
   }
 }
 
-int parse_and_fit(int argc, char** argv) {
-  Arguments arguments;
-  CLI::App app(
-      "Learns the equaliser that turns INPUT into TARGET. With no files, uses a test signal.");
+void declare(CLI::App& app, Arguments& arguments) {
   CLI::Option* input =
       app.add_option("INPUT", arguments.input, "The recording before the equaliser");
   input->needs(app.add_option("TARGET", arguments.target, "The recording after it"));
-  app.option_defaults()->always_capture_default();
   app.add_option("--out", arguments.out, "The folder for the results");
   app.add_option("--peaks", arguments.peaks, "Peak bands, besides the two shelves")
       ->check(CLI::Range(0, 30));
@@ -147,18 +143,13 @@ int parse_and_fit(int argc, char** argv) {
       ->check(CLI::Range(1e-9, 10.0));
   app.add_option("--seconds", arguments.seconds, "The test signal's length")
       ->check(CLI::Range(0.01, 3600.0));
-  CLI11_PARSE(app, argc, argv);
-  fit(arguments);
-  return 0;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  try {
-    return parse_and_fit(argc, argv);
-  } catch (const std::exception& error) {
-    std::cerr << "fit_eq: " << error.what() << '\n';
-    return 1;
-  }
+  return run_program(
+      argc, argv,
+      "Learns the equaliser that turns INPUT into TARGET. With no files, uses a test signal.",
+      declare, fit);
 }

@@ -45,8 +45,6 @@ class Libraries : public ::testing::Test {
                                         c.data<float>(), 2, 0, 1);
   }
 
-  void begin_capture() const { cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal); }
-
   Device device = Device::cpu();
   cudaStream_t stream = nullptr;
 };
@@ -76,6 +74,9 @@ TEST_F(Libraries, FftIsUnnormalisedAndWantsAlignedRows) {
 #ifdef REEL_TEST_EMULATED
 TEST_F(Libraries, PlantedBugsAreCaught) {
   const Tensor x = ones({6}, {.device = device}), y = zeros({64}, x.options());
+  const auto begin_capture = [&] {
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
+  };
   const auto to_real = [&](cufftHandle handle, const Tensor& spectrum) {
     cufftExecC2R(handle, pairs(spectrum), y.data<float>());
   };
@@ -107,8 +108,7 @@ TEST_F(Libraries, ReelBoundsItsPlansAndSurvivesEachFailure) {
     };
     emulator::fail_call(n % 40 + 1);
     try {
-      work();
-      EXPECT_TRUE(emulator::is_failure_pending());
+      EXPECT_NEAR(work(), 4 * n, 1e-3);
     } catch (const Error&) {
       EXPECT_FALSE(emulator::is_failure_pending());
     }

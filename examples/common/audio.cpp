@@ -1,4 +1,4 @@
-#include "audio.h"
+#include "common/audio.h"
 
 #include <sndfile.h>
 

@@ -1,0 +1,156 @@
+// Fits a filter, a small tanh network and a second filter (a Wiener-Hammerstein model) to one long
+// sequence. The last fifth is held out.
+#include <reel/reel.h>
+
+#include <cstdio>
+
+#include "common/program.h"
+
+namespace {
+
+using reel::Tensor;
+
+constexpr double kNoise = 0.02;  // of the built-in data
+constexpr int64_t kHidden = 12, kBatch = 8, kCrop = 512, kSettling = 64, kSaveEvery = 1000;
+
+struct Arguments {
+  std::string input, output, checkpoint;
+  int64_t steps = 8000, stop_at = INT64_MAX, order = 3;
+  bool quick = false;
+};
+
+struct Data {
+  Tensor input, output;
+};
+
+Data own_data() {
+  const auto input =
+      reel::lfilter(reel::tensor({0.8}), reel::tensor({1.0, -0.6}), reel::randn({100000}));
+  const auto inner =
+      reel::lfilter(reel::tensor({0.25, 0.2, 0.05}), reel::tensor({1.0, -1.0, 0.45}), input);
+  const auto bent = reel::tanh(1.2 * inner + 0.3) + 0.1 * inner;
+  const auto output =
+      reel::lfilter(reel::tensor({0.5, -0.1}), reel::tensor({1.0, -0.9, 0.3}), bent);
+  return {input, output + kNoise * reel::randn_like(output)};
+}
+
+Tensor load_sequence(const std::string& path) {
+  auto values = reel::squeeze(reel::load_npy(path));
+  if (values.shape().size() != 1 || values.numel() < 10 || reel::is_complex(values.dtype()))
+    throw std::runtime_error(path + " must hold one real sequence of 10 samples or more");
+  values = reel::cast(values, reel::DType::Float32);
+  if (!(reel::var(values).item<double>() > 0))
+    throw std::runtime_error(path + " is constant, or has a NaN or an infinity");
+  return values;
+}
+
+reel::NamedTensors make_model(int64_t order, reel::Options options) {
+  const auto impulse = reel::cast(reel::arange(order + 1, options) == 0, options.dtype);
+  reel::NamedTensors model{{"first.b", impulse * 0.5},
+                           {"first.poles", reel::zeros({order}, options)},
+                           {"in.weight", reel::randn({kHidden, 1}, options)},
+                           {"in.bias", reel::linspace(-1.5, 1.5, kHidden, options)},
+                           {"out.weight", reel::zeros({1, kHidden}, options)},
+                           {"out.bias", reel::zeros({1}, options)},
+                           {"second.b", impulse * 0.5},
+                           {"second.poles", reel::zeros({order}, options)}};
+  for (auto& [name, values] : model) values = reel::parameter(values);
+  return model;
+}
+
+Tensor predict(const reel::NamedTensors& model, const Tensor& input) {
+  const auto filter = [&](const std::string& name, const Tensor& x) {
+    return reel::lfilter(model.at(name + ".b"), reel::stable_denominator(model.at(name + ".poles")),
+                         x);
+  };
+  const auto layer = [&](const std::string& name, const Tensor& x) {
+    return reel::linear(x, model.at(name + ".weight"), model.at(name + ".bias"));
+  };
+  const auto inner = reel::unsqueeze(filter("first", input), -1);
+  return filter("second", reel::squeeze(inner + layer("out", reel::tanh(layer("in", inner))), -1));
+}
+
+void identify(const Arguments& arguments) {
+  const Data data = arguments.input.empty()
+                        ? own_data()
+                        : Data{load_sequence(arguments.input), load_sequence(arguments.output)};
+  if (data.input.numel() != data.output.numel())
+    throw std::runtime_error("the two sequences differ in length");
+  const reel::Options options{.device = reel::Device::best()};
+  const auto standardised = [&](const Tensor& x) {
+    return reel::to((x - reel::mean(x)) / reel::sqrt(reel::var(x)), options.device);
+  };
+  const auto input = standardised(data.input), output = standardised(data.output);
+  const int64_t length = input.numel(), split = length - length / 5, crop = std::min(kCrop, split);
+
+  const reel::NamedTensors model = make_model(arguments.order, options);
+  reel::Tensors parameters;
+  for (const auto& [name, values] : model) parameters.push_back(values);
+  reel::Adam adam(parameters, {.beta2 = 0.99});
+  auto step = reel::graphed([&] {
+    const auto starts =
+        reel::randint(0, split - crop + 1, {kBatch, 1}, {reel::DType::Int64, options.device});
+    const auto index = reel::reshape(starts + reel::arange(crop, starts.options()), {-1});
+    const auto crops = [&](const Tensor& x) {
+      return reel::reshape(reel::gather(x, 0, index), {kBatch, crop});
+    };
+    const auto settled = [&](const Tensor& x) {
+      return reel::slice(x, 1, std::min(kSettling, crop / 8), crop);
+    };
+    reel::Tape tape;
+    adam.zero_grad();
+    tape.backward(reel::log(
+        reel::mse_loss(settled(predict(model, crops(input))), settled(crops(output))) + 1e-12));
+    adam.step_if_finite();
+  });
+
+  // With the optimizer's and the generator's state, a resumed run equals an unbroken one.
+  int64_t done = 0;
+  if (std::filesystem::exists(arguments.checkpoint)) {
+    const auto saved = reel::load_safetensors(arguments.checkpoint);
+    reel::assign(model, reel::strip_prefix("model.", saved));
+    adam.load_state(reel::strip_prefix("adam.", saved));
+    reel::set_rng_state(saved.at("rng"), options.device);
+    done = saved.at("steps").item<int64_t>();
+    std::cout << "resumed after " << done << " steps\n";
+  }
+  const int64_t steps = arguments.quick ? 3000 : arguments.steps,
+                last = std::min(steps, arguments.stop_at);
+  while (done < last) {
+    adam.set_lr(0.02 * cosine_schedule(done++, steps));
+    step();
+    if (arguments.checkpoint.empty() || (done % kSaveEvery != 0 && done < last)) continue;
+    reel::NamedTensors saved{{"rng", reel::rng_state(options.device)},
+                             {"steps", reel::tensor({done})}};
+    saved.merge(reel::with_prefix("model.", model));
+    saved.merge(reel::with_prefix("adam.", adam.state()));
+    reel::save_safetensors(arguments.checkpoint, saved);
+  }
+
+  const auto error = reel::slice(predict(model, input) - output, 0, split, length);
+  std::printf("held-out rms error %.9g\n",
+              std::sqrt(reel::mean(reel::square(error)).item<double>() *
+                        reel::var(data.output).item<double>()));
+  if (arguments.input.empty()) std::printf("noise rms %g\n", kNoise);
+}
+
+void declare(CLI::App& app, Arguments& arguments) {
+  CLI::Option* input = app.add_option("INPUT", arguments.input, "The system's input, as .npy");
+  input->needs(app.add_option("OUTPUT", arguments.output, "Its output, as .npy"));
+  app.add_option("--steps", arguments.steps, "Training steps")->check(CLI::NonNegativeNumber);
+  app.add_option("--order", arguments.order, "Of each filter")->check(CLI::Range(1, 32));
+  app.add_option("--checkpoint", arguments.checkpoint,
+                 "A file to save to, and to resume from if it exists");
+  app.add_option("--stop-at", arguments.stop_at, "Stop after this step, to resume later")
+      ->default_str("");
+  app.add_flag("--quick", arguments.quick, "Fewer steps");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return run_program(
+      argc, argv,
+      "Learns the system that turns INPUT into OUTPUT. With no files, uses its own data.", declare,
+      identify);
+}
