@@ -1,78 +1,145 @@
-"""Times each workload in reel and then in its peers, and prints a Markdown table."""
+"""Times each workload in reel and then in its peers, on the same inputs, and prints a table."""
 
 import argparse
 import json
 import os
 import statistics
 import subprocess
+import sys
+import tempfile
 import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
+import chart
+import numpy as np
 import peers
+import safetensors.torch
+import scipy.fft
+import torch
 
 REPETITIONS = 7
+# The peers filter and sum in Float32, which is where most of a difference comes from.
+AGREEMENT = 1e-2
+Work = Callable[[], list[Any]]
 
 
-def time_reel(program: str, workload: str, seconds: float) -> tuple[float, str]:
-    """The median time in microseconds, and the device."""
-    command = [
-        program,
+def time_reel(command: list[str], workload: str, seconds: float, export: Path) -> dict[str, Any]:
+    """Google Benchmark's median row, with the device."""
+    flags = [
         f"--benchmark_filter=^{workload}/real_time",
         f"--benchmark_repetitions={REPETITIONS}",
         f"--benchmark_min_time={seconds / REPETITIONS}",
         "--benchmark_format=json",
+        f"--export={export}",
     ]
-    report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    report = json.loads(subprocess.check_output([*command, *flags]))
     median = next(row for row in report["benchmarks"] if row.get("aggregate_name") == "median")
-    return median["real_time"], report["context"]["device"]
+    return {**median, "device": report["context"]["device"]}
 
 
-def time_peer(work: peers.Work, device: str, seconds: float) -> float:
-    """The median time in microseconds, over batches long enough to hide the clock's cost."""
+def work_of(peer: peers.Peer, inputs: list[Any], dy: Any) -> Work:
+    if peer.uses_numpy:
+        arrays = [x.numpy() for x in inputs]
+        return lambda: [peer.op(*arrays)]
+    if dy is None:
+        return lambda: [peer.op(*inputs)]
+    watched = [x.detach().requires_grad_(x.is_floating_point() or x.is_complex()) for x in inputs]
+    leaves = [x for x in watched if x.requires_grad]
+
+    def work() -> list[Any]:
+        y = peer.op(*watched)
+        return [y, *torch.autograd.grad(y, leaves, dy)]
+
+    return work
+
+
+def difference(theirs: list[Any], saved: dict[str, Any]) -> float:
+    """The largest, as a share of our result's peak."""
+    shares = []
+    for index, result in enumerate(theirs):
+        ours = saved[f"result{index}"]
+        values = result.detach() if torch.is_tensor(result) else torch.as_tensor(np.asarray(result))
+        shares.append(float((values - ours).abs().max() / ours.abs().max()))
+    return max(shares)
+
+
+def time_peer(work: Work, device: str, seconds: float, best: float) -> float:
+    """The median microseconds, over batches long enough to hide the clock's cost."""
 
     def time_batch(calls: int) -> float:
         start = time.perf_counter()
         for _ in range(calls):
             work()
-        peers.synchronize(device)
-        return (time.perf_counter() - start) / calls
+        if device != "cpu":
+            torch.cuda.synchronize()
+        return 1e6 * (time.perf_counter() - start) / calls
 
-    time_batch(1)
-    calls = max(1, int(seconds / REPETITIONS / time_batch(1)))
-    return 1e6 * statistics.median(time_batch(calls) for _ in range(REPETITIONS))
+    once = time_batch(1)
+    if once > max(3 * best, 2e4):
+        return once
+    calls = max(1, int(1e6 * seconds / REPETITIONS / once))
+    return statistics.median(time_batch(calls) for _ in range(REPETITIONS if once < 2e5 else 3))
+
+
+def fastest_peer(row: dict[str, Any], export: Path, seconds: float) -> tuple[float, str, float]:
+    """Its time, its name, and how far its results are from ours."""
+    saved = safetensors.torch.load(export.read_bytes())
+    saved = {name: values.to(row["device"], copy=True) for name, values in saved.items()}
+    inputs = [saved[name] for name in sorted(saved) if name.startswith("input")]
+    best = (float("inf"), "", 0.0)
+    for peer in peers.OPS[row["label"]](peers.Call(inputs, int(row["axis"]), int(row["size"]))):
+        if peer.uses_numpy and ("dy" in saved or row["device"] != "cpu"):
+            continue
+        work = work_of(peer, inputs, saved.get("dy"))
+        error = difference(work(), saved)
+        best = min(best, (time_peer(work, row["device"], seconds, best[0]), peer.name, error))
+    return best
 
 
 def show(microseconds: float) -> str:
-    return f"{microseconds:.3g} us" if microseconds < 999.5 else f"{microseconds / 1e3:.3g} ms"
+    return f"{microseconds:.3g} us" if microseconds < 999.5 else f"{microseconds / 1e3:.4g} ms"
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="the reel_benchmarks program")
     parser.add_argument("--filter", default=".", help="a regular expression for workloads")
     parser.add_argument("--seconds", type=float, default=1.0, help="for each timing")
+    parser.add_argument("--sweep", action="store_true", help="over shapes, axes, sizes and widths")
+    parser.add_argument("--chart", type=Path, help="an SVG file for the ratios")
     arguments = parser.parse_args()
 
     peers.require_compiled_loop()
-    listing = [
-        arguments.program,
-        "--benchmark_list_tests",
-        f"--benchmark_filter={arguments.filter}",
-    ]
-    names = subprocess.run(listing, check=True, stdout=subprocess.PIPE, text=True).stdout.split()
+    torch.backends.cudnn.allow_tf32 = False
+    command = [arguments.program, *(["--sweep"] if arguments.sweep else [])]
+    listing = [*command, "--benchmark_list_tests", f"--benchmark_filter={arguments.filter}"]
     print(f"{peers.versions()}; {os.cpu_count()} cores\n")
-    print("| Workload | Device | reel | Fastest peer | Ratio |\n|---|---|--:|--:|--:|")
-    for workload in (name.removesuffix("/real_time") for name in names):
-        ours, device = time_reel(arguments.program, workload, arguments.seconds)
-        theirs = [
-            (time_peer(work, device, arguments.seconds), peer)
-            for peer, work in peers.work_for(workload, device).items()
-        ]
-        versus = " |"
-        if theirs:
-            fastest, peer = min(theirs)
-            versus = f"{peer} {show(fastest)} | {fastest / ours:.1f}x"
-        print(f"| {workload} | {device} | {show(ours)} | {versus} |", flush=True)
+    print("| Workload | reel | Fastest peer | Ratio | Share of the limit | Difference |")
+    print("|---|--:|--:|--:|--:|--:|")
+    ratios, disagreements = {}, []
+    with tempfile.TemporaryDirectory() as folder, scipy.fft.set_workers(-1):
+        export = Path(folder, "run.safetensors")
+        for name in subprocess.check_output(listing, text=True).split():
+            workload = name.removesuffix("/real_time")
+            row = time_reel(command, workload, arguments.seconds, export)
+            ours = row["real_time"]
+            theirs, peer, error = fastest_peer(row, export, arguments.seconds)
+            limit, kind = max((row["memory_us"], "copy"), (row["arithmetic_us"], "FMA"))
+            cells = [workload, show(ours), "", "", f"{limit / ours:.0%} {kind}", ""]
+            if peer:
+                ratios[workload] = theirs / ours
+                cells[2:4] = f"{peer} {show(theirs)}", f"{theirs / ours:.1f}x"
+                cells[5] = f"{error:.0e}"
+            if not error <= AGREEMENT:
+                disagreements.append(f"{workload}: {peer} differs by {error:.0e} of the peak")
+            print(f"| {' | '.join(cells)} |", flush=True)
+    if arguments.chart:
+        arguments.chart.write_text(chart.ratio_bars(ratios))
+    print("", *disagreements or ["Each fastest peer's results agree with reel's."], sep="\n")
+    return int(bool(disagreements))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

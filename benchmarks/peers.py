@@ -1,153 +1,263 @@
-"""The workloads of workloads.cpp, written the fastest way we know in each peer."""
+"""The ops of workloads.cpp, written in each of the fastest ways we know in each peer."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
 import numpy as np
+import scipy.fft
 import scipy.signal
 import torch
+from torch.nn import functional
 
-try:
-    import torchaudio
-except ImportError:
-    torchaudio = None
 
-try:
-    import torchlpc
-except ImportError:
-    torchlpc = None
+def optional(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except (ImportError, OSError):
+        return None
 
-Work = Callable[[], Any]
+
+bottleneck, torchlpc = optional("bottleneck"), optional("torchlpc")
+torchaudio, philtorch = optional("torchaudio"), optional("philtorch.lti")
+DECAY = 0.995
 
 
 @dataclass(frozen=True)
-class Filter:
-    order: int
-    cutoff: float
-    shape: tuple[int, ...]
-    as_sections: bool = False
+class Peer:
+    name: str
+    op: Callable[..., Any]
+    uses_numpy: bool = False
 
 
-FILTERS = {
-    "lfilter_tiny": Filter(1, 0.05, (128,)),
-    "lfilter_batch": Filter(2, 0.1, (64, 65536)),
-    "lfilter_long": Filter(2, 0.1, (1, 1 << 20)),
-    "lfilter_order8": Filter(8, 0.4, (32, 16384)),
-    "sosfilt": Filter(12, 0.2, (16, 65536), as_sections=True),
-}
-STEPS = {"step_small": (4, 512), "step_large": (32, 32768)}
+@dataclass(frozen=True)
+class Call:
+    """The signal is the first input."""
+
+    inputs: list[Any]
+    axis: int
+    size: int
+
+    @property
+    def length(self) -> int:
+        return int(self.inputs[0].shape[self.axis])
+
+    def on_rows(self, op: Callable[..., Any]) -> Callable[..., Any]:
+        """For an op that only takes [rows, time]."""
+        if self.inputs[0].ndim == 2 and self.axis == -1:
+            return op
+
+        def moved(x: Any, *rest: Any) -> Any:
+            x = x.movedim(self.axis, -1)
+            return op(x.reshape(-1, self.length), *rest).reshape(x.shape).movedim(-1, self.axis)
+
+        return moved
 
 
 def versions() -> str:
-    audio = "is missing" if torchaudio is None else torchaudio.__version__
-    lpc = "is missing" if torchlpc is None else metadata.version("torchlpc")
-    return (
-        f"SciPy {scipy.__version__}, PyTorch {torch.__version__}, "
-        f"torchaudio {audio}, torchlpc {lpc}"
+    loaded = {"Bottleneck": bottleneck, "torchaudio": torchaudio}
+    loaded |= {"torchlpc": torchlpc, "philtorch": philtorch, "SciPy": scipy, "torch": torch}
+    return ", ".join(
+        f"{name} {metadata.version(name) if module else 'is missing'}"
+        for name, module in loaded.items()
     )
 
 
 def require_compiled_loop() -> None:
     """torchaudio's Python fallback is up to 1,000 times slower, and no fair peer."""
-    if torchaudio is not None and not hasattr(torch.ops.torchaudio, "_lfilter_core_loop"):
+    if torchaudio and not hasattr(torch.ops.torchaudio, "_lfilter_core_loop"):
         raise SystemExit("torchaudio's compiled lfilter loop is not loaded")
 
 
-def torch_filter(sections: list[tuple[Any, Any]], x: Any) -> Any:
-    for b, a in sections:
-        x = torchaudio.functional.lfilter(x, a, b, clamp=False)
-    return x
+def torch_filters() -> dict[str, Callable[..., Any]]:
+    """Each takes x [rows, time], b and a."""
+    found: dict[str, Callable[..., Any]] = {}
+    if torchaudio:
+        found["torchaudio"] = lambda x, b, a: torchaudio.functional.lfilter(x, a, b, clamp=False)
+    if philtorch:
+        found["philtorch"] = lambda x, b, a: philtorch.lfilter(b / a[0], a[1:] / a[0], x)
+    return found
 
 
-def torch_work(op: Callable[..., Any], inputs: list[Any], with_backward: bool, device: str) -> Work:
-    leaves = [
-        torch.as_tensor(x).to(device, copy=True).requires_grad_(with_backward) for x in inputs
+def lfilter(call: Call) -> list[Peer]:
+    return [
+        Peer("SciPy", lambda x, b, a: scipy.signal.lfilter(b, a, x, call.axis), True),
+        *(Peer(name, call.on_rows(op)) for name, op in torch_filters().items()),
     ]
-    if not with_backward:
-        return lambda: op(*leaves)
-    dy = torch.randn_like(op(*leaves))
-    return lambda: torch.autograd.grad(op(*leaves), leaves, dy)
 
 
-def filter_work(name: str, with_backward: bool, device: str) -> dict[str, Work]:
-    spec = FILTERS[name]
-    x = np.random.default_rng(0).standard_normal(spec.shape, dtype=np.float32)
-    peers: dict[str, Work] = {}
-    if spec.as_sections:
-        sos = scipy.signal.butter(spec.order, spec.cutoff, output="sos").astype(np.float32)
-        pairs = [(row[:3], row[3:]) for row in sos]
-        peers["SciPy"] = lambda: scipy.signal.sosfilt(sos, x)
-    else:
-        b, a = (part.astype(np.float32) for part in scipy.signal.butter(spec.order, spec.cutoff))
-        pairs = [(b, a)]
-        peers["SciPy"] = lambda: scipy.signal.lfilter(b, a, x)
-    if with_backward or device != "cpu":
-        peers.clear()
-    if torchaudio is None:
-        return peers
+def sosfilt(call: Call) -> list[Peer]:
+    def cascade(op: Callable[..., Any]) -> Callable[..., Any]:
+        def run(x: Any, sos: Any) -> Any:
+            for section in sos:
+                x = op(x, section[:3], section[3:])
+            return x
 
-    def cascade(signal: Any, *parts: Any) -> Any:
-        return torch_filter(list(zip(parts[::2], parts[1::2], strict=True)), signal)
+        return call.on_rows(run)
 
-    inputs = [x, *(part for pair in pairs for part in pair)]
-    return peers | {"torchaudio": torch_work(cascade, inputs, with_backward, device)}
+    return [
+        Peer("SciPy", lambda x, sos: scipy.signal.sosfilt(sos, x, call.axis), True),
+        *(Peer(name, cascade(op)) for name, op in torch_filters().items()),
+    ]
 
 
-def allpole_work(with_backward: bool, device: str) -> dict[str, Work]:
-    if torchlpc is None:
-        return {}
-    inputs = [torch.randn(16, 16384), torch.randn(16, 16384, 16) * 0.02]
-    return {"torchlpc": torch_work(torchlpc.sample_wise_lpc, inputs, with_backward, device)}
+def fir(call: Call) -> list[Peer]:
+    """Direct sums only: an FFT is faster at this length, but spreads a NaN."""
+
+    def by_conv1d(x: Any, b: Any) -> Any:
+        padded = functional.pad(x[:, None], (call.size - 1, 0))
+        return functional.conv1d(padded, b.flip(0)[None, None])[:, 0]
+
+    return [
+        Peer("SciPy", lambda x, b: scipy.signal.lfilter(b, np.ones(1, b.dtype), x), True),
+        Peer("PyTorch conv1d", by_conv1d),
+    ]
 
 
-def fir_work(with_backward: bool, device: str) -> dict[str, Work]:
-    """Direct convolutions only: an FFT is faster at this length, but spreads a NaN."""
-    b, x = torch.randn(2048), torch.randn(4, 65536)
+def allpole(_: Call) -> list[Peer]:
+    return [Peer("torchlpc", torchlpc.sample_wise_lpc)] if torchlpc else []
 
-    def convolve(taps: Any, signal: Any) -> Any:
-        padded = torch.nn.functional.pad(signal[:, None], (len(taps) - 1, 0))
-        return torch.nn.functional.conv1d(padded, taps.flip(0)[None, None])
 
-    peers = {"PyTorch conv1d": torch_work(convolve, [b, x], with_backward, device)}
-    if not with_backward and device == "cpu":
-        peers["SciPy"] = lambda: scipy.signal.lfilter(b.numpy(), np.ones(1, "float32"), x.numpy())
+def ema(call: Call) -> list[Peer]:
+    def by_loop(x: Any) -> Any:
+        steps = [torch.zeros_like(x.select(call.axis, 0))]
+        for step in x.unbind(call.axis):
+            steps.append(torch.lerp(steps[-1], step, 1 - DECAY))
+        return torch.stack(steps[1:], call.axis)
+
+    def in_place(x: Any) -> Any:
+        if x.requires_grad:
+            return by_loop(x)
+        y, before = torch.empty_like(x), torch.zeros_like(x.select(call.axis, 0))
+        for step, result in zip(x.unbind(call.axis), y.unbind(call.axis), strict=True):
+            before = torch.lerp(before, step, 1 - DECAY, out=result)
+        return y
+
+    def with_taps(peer: Peer) -> Peer:
+        b, a = (call.inputs[0].new_tensor(taps) for taps in ([1 - DECAY, 0], [1, -DECAY]))
+        taps = (b.cpu().numpy(), a.cpu().numpy()) if peer.uses_numpy else (b, a)
+        return Peer(peer.name, lambda x: peer.op(x, *taps), peer.uses_numpy)
+
+    loops = [Peer("PyTorch loop", in_place)] if call.length <= 20000 else []
+    return [*loops, *map(with_taps, lfilter(call))]
+
+
+def cumsum(call: Call) -> list[Peer]:
+    return [
+        Peer("PyTorch", lambda x: x.cumsum(call.axis)),
+        Peer("NumPy", lambda x: x.cumsum(call.axis), True),
+    ]
+
+
+def moving(name: str, call: Call) -> list[Peer]:
+    if not bottleneck:
+        return []
+    op = getattr(bottleneck, name)
+    return [Peer("Bottleneck", lambda x: op(x, call.size, 1, call.axis), True)]
+
+
+def running_mean(call: Call) -> list[Peer]:
+    counts = torch.arange(1, call.length + 1).clamp(max=call.size).to(call.inputs[0])
+
+    def by_cumsum(x: Any) -> Any:
+        sums = x.cumsum(-1)
+        return (sums - functional.pad(sums, (call.size, -call.size))) / counts
+
+    return [*moving("move_mean", call), Peer("PyTorch cumsum", call.on_rows(by_cumsum))]
+
+
+def running_max(call: Call) -> list[Peer]:
+    def by_pooling(x: Any) -> Any:
+        padded = functional.pad(x, (call.size - 1, 0), value=-torch.inf)
+        return functional.max_pool1d(padded, call.size, 1)
+
+    pooling = [Peer("max_pool1d", call.on_rows(by_pooling))] if call.size < 1000 else []
+    return [*moving("move_max", call), *pooling]
+
+
+def roll(call: Call) -> list[Peer]:
+    x, shifts = call.inputs
+    axis = call.axis % x.ndim
+    steps, rows = (torch.arange(n, device=x.device) for n in (call.length, len(shifts)))
+
+    def by_index(x: Any, shifts: Any) -> Any:
+        if axis == 0:
+            return x.gather(0, (steps[:, None] - shifts) % call.length)
+        sources = (steps - shifts[:, None]) % call.length
+        return x.gather(1, sources) if x.ndim == 2 else x[rows[:, None], sources]
+
+    def by_loop(x: Any, shifts: Any) -> Any:
+        other = int(axis == 0)
+        pairs = zip(x.unbind(other), shifts.tolist(), strict=True)
+        return torch.stack([row.roll(shift, 0) for row, shift in pairs], other)
+
+    return [Peer("PyTorch index", by_index), Peer("PyTorch loop", by_loop)]
+
+
+def spectral(x: Any, h: Any, size: int, correlates: bool = False) -> Any:
+    response = torch.fft.rfft(h, size)
+    product = torch.fft.rfft(x, size) * (response.conj() if correlates else response)
+    return torch.fft.irfft(product, size)
+
+
+def circular(call: Call) -> list[Peer]:
+    def by_scipy(x: Any, h: Any) -> Any:
+        return scipy.fft.irfft(scipy.fft.rfft(x) * scipy.fft.rfft(h), call.length)
+
+    return [Peer("torch.fft", lambda x, h: spectral(x, h, call.length)), Peer("SciPy", by_scipy, True)]
+
+
+def convolve(call: Call) -> list[Peer]:
+    count = call.length + call.size - 1
+    size = scipy.fft.next_fast_len(count, real=True)
+
+    def by_conv1d(x: Any, h: Any) -> Any:
+        return functional.conv1d(x[:, None], h.flip(0)[None, None], padding=call.size - 1)[:, 0]
+
+    peers = [
+        Peer("torch.fft", lambda x, h: spectral(x, h, size)[:, :count]),
+        Peer("SciPy", lambda x, h: scipy.signal.oaconvolve(x, h[None], axes=1), True),
+    ]
+    if call.size < 256 and call.inputs[0].numel() < 1 << 23:
+        peers.append(Peer("PyTorch conv1d", by_conv1d))
+        peers.append(Peer("NumPy", lambda x, h: [np.convolve(row, h) for row in x], True))
     return peers
 
 
-def step_work(name: str, device: str) -> dict[str, Work]:
-    if torchaudio is None:
-        return {}
-    b, a = (
-        torch.tensor(part, dtype=torch.float32, device=device, requires_grad=True)
-        for part in scipy.signal.butter(2, 0.1)
-    )
-    x, target = torch.randn(2, *STEPS[name], device=device)
-    adam = torch.optim.Adam([b, a], lr=1e-5, fused=True)
+def conv1d(call: Call) -> list[Peer]:
+    x, weight = call.inputs
+    groups, count = x.shape[1] // weight.shape[1], call.length - weight.shape[2] + 1
 
-    def step() -> None:
-        loss = torch.nn.functional.mse_loss(torch_filter([(b, a)], x), target)
-        adam.zero_grad()
-        loss.backward()
-        adam.step()
+    def by_fft(x: Any, weight: Any) -> Any:
+        return spectral(x, weight[:, 0], call.length, correlates=True)[..., :count]
 
-    return {"torchaudio": step}
+    peers = [Peer("PyTorch conv1d", lambda x, w: functional.conv1d(x, w, groups=groups))]
+    return [*peers, Peer("torch.fft", by_fft)] if weight.shape[1] == 1 else peers
 
 
-OTHER_OPS = {"allpole_varying": allpole_work, "lfilter_fir": fir_work}
+def step(call: Call) -> list[Peer]:
+    def training(op: Callable[..., Any]) -> Callable[..., Any]:
+        b, a = (part.clone().requires_grad_() for part in call.inputs[2:])
+        adam = torch.optim.Adam([b, a], lr=1e-5, fused=True)
+
+        def run(x: Any, target: Any, *_: Any) -> Any:
+            loss = functional.mse_loss(op(x, b, a), target)
+            adam.zero_grad()
+            loss.backward()
+            adam.step()
+            return loss
+
+        return run
+
+    return [Peer(name, training(op)) for name, op in torch_filters().items()]
 
 
-def work_for(workload: str, device: str) -> dict[str, Work]:
-    """Each peer's way to do a workload, such as "sosfilt/fwd"; none for a yardstick."""
-    name, _, passes = workload.partition("/")
-    if name in FILTERS:
-        return filter_work(name, passes == "fwdbwd", device)
-    if name in OTHER_OPS:
-        return OTHER_OPS[name](passes == "fwdbwd", device)
-    return step_work(name, device) if name in STEPS else {}
-
-
-def synchronize(device: str) -> None:
-    if device != "cpu":
-        torch.cuda.synchronize()
+OPS: dict[str, Callable[[Call], list[Peer]]] = {
+    **{op.__name__: op for op in [lfilter, sosfilt, fir, allpole, ema, cumsum, roll, step]},
+    **{op.__name__: op for op in [running_mean, running_max, circular, convolve, conv1d]},
+    "running_var": lambda call: moving("move_var", call),
+    "running_median": lambda call: moving("move_median", call),
+    "none": lambda _: [],
+}

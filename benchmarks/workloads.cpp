@@ -1,181 +1,205 @@
-// Float32, normal random data, through the public API, result allocation included. NAME/fwd is the
-// op; NAME/fwdbwd adds the gradient of every floating input. It runs on Device::best().
-#include <benchmark/benchmark.h>
-#include <reel/reel.h>
+#include "workloads.h"
 
-#include <chrono>
 #include <sstream>
 
 #include "butterworth.h"
 
 namespace {
 
+using reel::DType;
 using reel::Shape;
 using reel::Tensor;
 using reel::Tensors;
 
-using Work = std::function<void()>;
-
-reel::Device device() { return reel::Device::best(); }
-Tensor noise(const Shape& shape) { return reel::randn(shape, {.device = device()}); }
-Tensor floats(const std::vector<double>& values) {
-  return reel::tensor(values, {reel::DType::Float32, device()});
+Tensor noise(const Shape& shape, DType dtype = DType::Float32) {
+  return reel::randn(shape, {dtype, reel::Device::best()});
 }
 
-// A GPU's queue is drained within the timed region, once for each batch of calls.
-void add(const std::string& name, const std::function<Work()>& prepare) {
-  benchmark::RegisterBenchmark(
-      name.c_str(),
-      [prepare](benchmark::State& state) {
-        constexpr int kPastEarlyAudits = 66;
-        const Work work = prepare();
-        const reel::Device where = device();
-        const int batch = where.is_cuda() ? 20 : 1;
-        const auto start = std::chrono::steady_clock::now();
-        for (int i = 0; i < kPastEarlyAudits &&
-                        std::chrono::steady_clock::now() - start < std::chrono::milliseconds(200);
-             ++i)
-          work();
-        reel::synchronize(where);
-        while (state.KeepRunningBatch(batch)) {
-          for (int i = 0; i < batch; ++i) work();
-          reel::synchronize(where);
-        }
-      })
-      ->UseRealTime()
-      ->Unit(benchmark::kMicrosecond);
+Tensor numbers(const std::vector<double>& values, DType dtype = DType::Float32) {
+  return reel::tensor(values, {dtype, reel::Device::best()});
 }
 
-void add_forward(const std::string& name, const std::function<Tensors()>& make_inputs,
-                 const reel::Function& op) {
-  add(name + "/fwd", [=]() -> Work {
-    return [op, inputs = make_inputs()] { benchmark::DoNotOptimize(op(inputs)); };
-  });
+Workload named(const char* name, Workload workload) {
+  workload.name = name;
+  return workload;
 }
 
-void add_op(const std::string& name, const std::function<Tensors()>& make_inputs,
-            const reel::Function& op) {
-  add_forward(name, make_inputs, op);
-  add(name + "/fwdbwd", [=]() -> Work {
-    const Tensors inputs = make_inputs();
-    return [op, inputs, dy = reel::randn_like(op(inputs))] {
-      reel::Tape tape;
-      Tensors watched = inputs, leaves;
-      for (Tensor& input : watched) {
-        if (!reel::is_integer(input.dtype())) leaves.push_back(input = tape.watch(input));
-      }
-      benchmark::DoNotOptimize(tape.grad(op(watched), leaves, dy));
-    };
-  });
+Workload conv1d(const char* name, const Shape& x, const Shape& weight) {
+  constexpr int64_t kFftTaps = 256;  // from here on, a direct sum is no limit
+  return {name,
+          "conv1d",
+          [=] { return Tensors{noise(x), noise(weight)}; },
+          [groups = x[1] / weight[1]](const Tensors& in) {
+            return reel::conv1d(in[0], in[1], {.groups = groups});
+          },
+          -1,
+          0,
+          weight[2] < kFftTaps ? static_cast<double>(weight[1] * weight[2]) : 0};
 }
 
-void add_lfilter(const std::string& name, int order, double cutoff, const Shape& shape) {
-  const Polynomials filter = butterworth(order, cutoff);
-  add_op(
-      name, [=] { return Tensors{floats(filter.b), floats(filter.a), noise(shape)}; },
-      [](const Tensors& in) { return reel::lfilter(in[0], in[1], in[2]); });
+Workload step(const char* name, const Shape& shape, bool is_graphed) {
+  const Polynomials filter = butterworth(2, 0.1);
+  const Tensor b = reel::parameter(numbers(filter.b)), a = reel::parameter(numbers(filter.a));
+  std::function train = [=, adam = reel::Adam({b, a}, {.lr = 1e-5})](const Tensor& x,
+                                                                     const Tensor& target) mutable {
+    reel::Tape tape;
+    auto loss = reel::mse_loss(reel::lfilter(b, a, x), target);
+    adam.zero_grad();
+    tape.backward(loss);
+    adam.step();
+    return loss;
+  };
+  if (is_graphed) train = reel::graphed(train);
+  return {name, is_graphed ? "step" : "none",
+          [=] { return Tensors{noise(shape), noise(shape), clone(b), clone(a)}; },
+          [train](const Tensors& in) { return train(in[0], in[1]); }};
 }
 
-void add_roll(const std::string& name, reel::DType dtype) {
-  add_op(
-      name,
-      [=] {
-        return Tensors{reel::randn({64, 64, 64}, {dtype, device()}),
-                       reel::arange(64, {reel::DType::Int64, device()})};
-      },
-      [](const Tensors& in) { return reel::roll(in[0], in[1], -2); });
-}
-
-void add_conv1d(const std::string& name, const Shape& x, const Shape& weight) {
-  add_op(
-      name, [=] { return Tensors{noise(x), noise(weight)}; },
-      [groups = x[1] / weight[1]](const Tensors& in) {
-        return reel::conv1d(in[0], in[1], {.groups = groups});
-      });
-}
-
-void add_step(const std::string& name, const Shape& shape, bool is_graphed) {
-  add(name, [=]() -> Work {
-    const Polynomials filter = butterworth(2, 0.1);
-    const Tensor b = reel::parameter(floats(filter.b)), a = reel::parameter(floats(filter.a));
-    std::function step = [=, adam = reel::Adam({b, a}, {.lr = 1e-5})](
-                             const Tensor& x, const Tensor& target) mutable {
-      reel::Tape tape;
-      auto loss = reel::mse_loss(reel::lfilter(b, a, x), target);
-      adam.zero_grad();
-      tape.backward(loss);
-      adam.step();
-      return loss;
-    };
-    if (is_graphed) step = reel::graphed(step);
-    return [step, x = noise(shape), target = noise(shape)] {
-      benchmark::DoNotOptimize(step(x, target));
-    };
-  });
-}
-
-void add_workloads() {
-  add_lfilter("lfilter_tiny", 1, 0.05, {128});
-  add_lfilter("lfilter_batch", 2, 0.1, {64, 65536});
-  add_lfilter("lfilter_long", 2, 0.1, {1, 1 << 20});
-  add_lfilter("lfilter_order8", 8, 0.4, {32, 16384});
-  add_op(
-      "sosfilt",
-      [] {
-        return Tensors{reel::reshape(floats(butterworth_sections(12, 0.2)), {6, 6}),
-                       noise({16, 65536})};
-      },
-      [](const Tensors& in) { return reel::sosfilt(in[0], in[1]); });
-  add_op(
-      "allpole_varying", [] { return Tensors{noise({16, 16384, 16}) * 0.02, noise({16, 16384})}; },
-      [](const Tensors& in) { return reel::allpole(in[0], in[1]); });
-  add_op(
-      "lfilter_fir", [] { return Tensors{noise({2048}), floats({1}), noise({4, 65536})}; },
-      [](const Tensors& in) { return reel::lfilter(in[0], in[1], in[2]); });
-  const auto one_input = [](const Shape& shape) { return [=] { return Tensors{noise(shape)}; }; };
-  add_op("ema", one_input({64, 64, 64, 64}),
-         [](const Tensors& in) { return reel::ema(in[0], 0.995, {.axis = 2}); });
-  add_op("running_mean", one_input({64, 65536}),
-         [](const Tensors& in) { return reel::running_mean(in[0], 255); });
-  add_op("running_max", one_input({64, 65536}),
-         [](const Tensors& in) { return reel::running_max(in[0], 255); });
-  add_forward("running_median", one_input({64, 65536}),
-              [](const Tensors& in) { return reel::running_median(in[0], 31); });
-  add_roll("roll", reel::DType::Float32);
-  add_roll("roll_complex", reel::DType::Complex64);
-  add_op(
-      "conv_circular", [] { return Tensors{noise({4096}), noise({4096})}; },
-      [](const Tensors& in) { return reel::convolve(in[0], in[1], {reel::Mode::Circular}); });
-  add_conv1d("conv_long", {8, 1, 65536}, {1, 1, 4096});
-  add_conv1d("conv_dense", {16, 32, 4096}, {32, 32, 5});
-  add_conv1d("conv_depthwise", {8, 64, 4096}, {64, 1, 31});
-  add_step("step_small", {4, 512}, true);
-  add_step("step_large", {32, 32768}, true);
-
-  // Yardsticks for the figures above.
-  add_step("step_small_eager", {4, 512}, false);
-  add_forward(
-      "add_tiny", [] { return Tensors{noise({8}), noise({8})}; },
-      [](const Tensors& in) { return in[0] + in[1]; });
-  const auto copy = [](const Tensors& in) { return reel::clone(in[0]); };
-  add_forward("copy_16MiB", [] { return Tensors{noise({1 << 22})}; }, copy);
-  add_forward("copy_64MiB", one_input({1 << 24}), copy);
-  add_forward("copy_1MiB", one_input({1 << 18}), copy);
-  if (!device().is_cuda()) return;
-  add_forward("copy_256MiB", [] { return Tensors{noise({1 << 26})}; }, copy);
-  add_lfilter("lfilter_long_256MiB", 2, 0.1, {1, 1 << 26});
-  add_lfilter("lfilter_batch_256MiB", 2, 0.1, {1024, 65536});
+Workload copy(const char* name, int64_t count) {
+  return {name, "none", [=] { return Tensors{noise({count})}; },
+          [](const Tensors& in) { return reel::clone(in[0]); }};
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  std::ostringstream name;
-  name << device();
-  benchmark::AddCustomContext("device", name.str());
-  add_workloads();
-  benchmark::RunSpecifiedBenchmarks();
-  benchmark::Shutdown();
+Workload signal_workload(const std::string& op, const Shape& shape, int64_t axis, int64_t size,
+                         DType dtype, double cutoff) {
+  const int order = static_cast<int>(size);
+  const auto with = [&](const std::function<Tensors()>& make_others, reel::Function run,
+                        int64_t wide_products = 0) {
+    std::ostringstream name;
+    name << op;
+    for (int i = 0; i < shape.size(); ++i) name << (i == 0 ? '/' : 'x') << shape[i];
+    name << "/axis" << axis << "/size" << size << '/' << dtype;
+    const auto make_inputs = [=] {
+      Tensors inputs = make_others ? make_others() : Tensors();
+      inputs.insert(inputs.begin(), noise(shape, dtype));
+      return inputs;
+    };
+    return Workload{
+        name.str(), op, make_inputs, std::move(run), axis, size, static_cast<double>(wide_products),
+        true};
+  };
+  if (op == "lfilter") {
+    return with(
+        [=, filter = butterworth(order, cutoff)] {
+          return Tensors{numbers(filter.b, dtype), numbers(filter.a, dtype)};
+        },
+        [=](const Tensors& in) { return reel::lfilter(in[1], in[2], in[0], axis); }, 2 * size + 1);
+  }
+  if (op == "fir") {
+    return with(
+        [=] { return Tensors{noise({size}, dtype)}; },
+        [one = numbers({1})](const Tensors& in) { return reel::lfilter(in[1], one, in[0]); }, size);
+  }
+  if (op == "sosfilt") {
+    return with(
+        [=] {
+          return Tensors{
+              reel::reshape(numbers(butterworth_sections(2 * order, cutoff), dtype), {size, 6})};
+        },
+        [=](const Tensors& in) { return reel::sosfilt(in[1], in[0], axis); }, 5 * size);
+  }
+  if (op == "allpole") {
+    return with([=] { return Tensors{noise({shape[0], shape[1], size}, dtype) * 0.02}; },
+                [](const Tensors& in) { return reel::allpole(in[1], in[0]); }, size);
+  }
+  if (op == "roll") {
+    return with(
+        [=] {
+          return Tensors{
+              reel::arange(shape[axis == 0 ? 1 : 0], {DType::Int64, reel::Device::best()})};
+        },
+        [=](const Tensors& in) { return reel::roll(in[0], in[1], axis); });
+  }
+  if (op == "convolve" || op == "circular") {
+    const reel::Mode mode = op == "circular" ? reel::Mode::Circular : reel::Mode::Full;
+    return with([=] { return Tensors{noise({size}, dtype)}; },
+                [=](const Tensors& in) { return reel::convolve(in[0], in[1], {mode}); });
+  }
+  if (op == "ema")
+    return with({}, [=](const Tensors& in) { return reel::ema(in[0], 0.995, {.axis = axis}); }, 2);
+  if (op == "cumsum")
+    return with({}, [=](const Tensors& in) { return reel::cumsum(in[0], axis); }, 1);
+  const auto running = op == "running_mean"  ? reel::running_mean
+                       : op == "running_var" ? reel::running_var
+                       : op == "running_max" ? reel::running_max
+                                             : reel::running_median;
+  return with({}, [=](const Tensors& in) { return running(in[0], size, {.axis = axis}); });
+}
+
+Workloads op_workloads() {
+  const auto lfilter = [](const char* name, int64_t order, double cutoff, const Shape& shape) {
+    return named(name, signal_workload("lfilter", shape, -1, order, DType::Float32, cutoff));
+  };
+  Workloads all{
+      lfilter("lfilter_tiny", 1, 0.05, {128}),
+      lfilter("lfilter_batch", 2, 0.1, {64, 65536}),
+      lfilter("lfilter_long", 2, 0.1, {1, 1 << 20}),
+      lfilter("lfilter_order8", 8, 0.4, {32, 16384}),
+      named("lfilter_fir", signal_workload("fir", {4, 65536}, -1, 2048)),
+      named("sosfilt", signal_workload("sosfilt", {16, 65536}, -1, 6, DType::Float32, 0.2)),
+      named("allpole_varying", signal_workload("allpole", {16, 16384}, -1, 16)),
+      named("ema", signal_workload("ema", {64, 64, 64, 64}, 2, 0)),
+      named("running_mean", signal_workload("running_mean", {64, 65536}, -1, 255)),
+      named("running_max", signal_workload("running_max", {64, 65536}, -1, 255)),
+      named("running_median", signal_workload("running_median", {64, 65536}, -1, 31)),
+      named("roll", signal_workload("roll", {64, 64, 64}, -2, 0)),
+      named("roll_complex", signal_workload("roll", {64, 64, 64}, -2, 0, DType::Complex64)),
+      named("conv_circular", signal_workload("circular", {4096}, -1, 4096)),
+      conv1d("conv_long", {8, 1, 65536}, {1, 1, 4096}),
+      conv1d("conv_dense", {16, 32, 4096}, {32, 32, 5}),
+      conv1d("conv_depthwise", {8, 64, 4096}, {64, 1, 31})};
+  if (reel::Device::best().is_cuda()) {
+    all.push_back(lfilter("lfilter_long_256MiB", 2, 0.1, {1, 1 << 26}));
+    all.push_back(lfilter("lfilter_batch_256MiB", 2, 0.1, {1024, 65536}));
+  }
+  return all;
+}
+
+Workloads plain_workloads() {
+  return {step("step_small", {4, 512}, true),
+          step("step_large", {32, 32768}, true),
+          step("step_small_eager", {4, 512}, false),
+          {"add_tiny", "none", [] { return Tensors{noise({8}), noise({8})}; },
+           [](const Tensors& in) { return in[0] + in[1]; }},
+          copy("copy_64MiB", 1 << 24)};
+}
+
+Workloads sweep_workloads() {
+  struct Swept {
+    const char* op;
+    std::vector<int64_t> sizes;  // the usual one first
+    bool takes_an_axis = true;
+  };
+  const Swept ops[] = {{"lfilter", {2, 1, 4, 8, 12}},
+                       {"sosfilt", {4, 1, 16}},
+                       {"allpole", {4, 1, 2, 16, 32}, false},
+                       {"ema", {0}},
+                       {"cumsum", {0}},
+                       {"running_mean", {31, 2, 1001, 50001}},
+                       {"running_var", {31, 2, 1001, 50001}},
+                       {"running_max", {31, 2, 1001, 50001}},
+                       {"running_median", {31, 3, 127, 255, 1001, 50001}},
+                       {"roll", {0}},
+                       {"convolve", {31, 3, 255, 4095}, false}};
+  Workloads all;
+  for (const auto& [op, sizes, takes_an_axis] : ops) {
+    for (const int64_t rows : {1, 2, 3, 7, 64, 4096}) {
+      for (const int64_t length : {64, 1001, 1 << 16, (1 << 20) + 1, 1 << 24}) {
+        if (rows * length <= 1 << 24)
+          all.push_back(signal_workload(op, {rows, length}, -1, sizes[0]));
+      }
+    }
+    for (const auto& [shape, axis] :
+         {std::pair(Shape{16384, 64}, 0), {{16, 4096, 16}, 1}, {{1 << 19, 2}, 0}}) {
+      if (takes_an_axis) all.push_back(signal_workload(op, shape, axis, sizes[0]));
+    }
+    for (const Shape& shape : {Shape{1, 1 << 20}, Shape{16, 1 << 16}}) {
+      all.push_back(signal_workload(op, shape, -1, sizes[0], DType::Float64));
+      for (size_t i = 1; i < sizes.size(); ++i)
+        all.push_back(signal_workload(op, shape, -1, sizes[i]));
+    }
+  }
+  return all;
 }

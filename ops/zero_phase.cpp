@@ -13,7 +13,8 @@ namespace {
 
 // The `count` samples that go before x.
 Tensor lead_in(const Tensor& x, int axis, PadType type, int64_t count) {
-  const Tensor edge = slice(x, axis, 0, 1), mirrored = slice(x, axis, count, 0, -1);
+  const Tensor edge = slice(x, axis, 0, 1);
+  Tensor mirrored = slice(x, axis, count, 0, -1);
   if (type == PadType::Even) return mirrored;
   return type == PadType::Odd ? 2 * edge - mirrored : broadcast_to(edge, mirrored.shape());
 }

@@ -95,7 +95,8 @@ TEST_P(GraphSoak, TwoThreadsTrainTheirOwnModels) {
 }
 
 TEST(HostGraphSoak, AMillionReplaysKeepMemoryFlat) {
-  const Tensor total = zeros({1}, {DType::Float64}), one = ones({1});
+  Tensor total = zeros({1}, {DType::Float64});
+  const Tensor one = ones({1});
   auto step = graphed([&](const Tensor& x) {
     assign(total, total + x);
     return total;

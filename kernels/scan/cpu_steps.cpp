@@ -128,8 +128,8 @@ template <class Wide, class T, bool kVaries>
 RunScanSteps steps_for(const Scan& kernel) {
   const auto directed = [&]<ScanRule kRule>() -> RunScanSteps {
     using Chosen = Stepper<Wide, T, kRule, kVaries>;
-    return kernel.is_backward != 0 ? &Chosen::template run_steps<true>
-                                   : &Chosen::template run_steps<false>;
+    if (kernel.is_backward != 0) return &Chosen::template run_steps<true>;
+    return &Chosen::template run_steps<false>;
   };
   if constexpr (!kIsComplex<Wide>) {
     if (kernel.rule == ScanRule::Envelope)

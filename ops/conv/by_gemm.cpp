@@ -37,7 +37,8 @@ struct Piece {
 
 template <class Visit>
 void for_each_piece(const ConvShape& shape, Options options, Visit visit) {
-  const int64_t bytes = options.device.is_cuda() ? 128 << 20 : 8 << 20, kFewestColumns = 48;
+  constexpr int64_t kFewestColumns = 48;
+  const int64_t bytes = options.device.is_cuda() ? 128 << 20 : 8 << 20;
   const int64_t column = shape.groups * shape.channels * shape.taps;
   const int64_t fitting = std::max(kFewestColumns, bytes / size_of(options.dtype) / column);
   const int64_t count = ceil_div(shape.count, ceil_div(shape.count, fitting));

@@ -12,12 +12,15 @@ using Values = std::vector<double>;
 
 __global__ void add_one(const double* x, double* y) { y[threadIdx.x] = x[threadIdx.x] + 1; }
 
+void launch_add_one(const double* x, double* y, int64_t count, cudaStream_t stream) {
+  detail::cuda::start(add_one, {1, static_cast<int>(count)}, stream, x, y);
+}
+
 struct AddOne {
   int64_t count;
   static const char* name() { return "add_one"; }
   void cuda(const KernelData& data) const {
-    detail::cuda::start(add_one, {1, static_cast<int>(count)}, data.stream, data.read<double>(),
-                        data.write<double>());
+    launch_add_one(data.read<double>(), data.write<double>(), count, data.stream);
   }
 };
 
@@ -56,9 +59,9 @@ TEST_F(Embedding, WorkStaysInOrderAcrossTheCallersStream) {
   Tensor x = tensor({1.0, 2.0}, device) * 2;
   {
     const UseCudaStream scope(device, stream);
-    EXPECT_EQ(cuda_stream(device), stream);
-    detail::cuda::start(add_one, {1, 2}, stream, x.data<double>(), memory);
+    launch_add_one(x.data<double>(), memory, 2, stream);  // your own kernel
     x = borrowed * 10;
+    EXPECT_EQ(cuda_stream(device), stream);
   }
   EXPECT_NE(cuda_stream(device), stream);
   EXPECT_EQ((x + 1).to_vector<double>(), Values({31, 51}));

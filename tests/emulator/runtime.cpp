@@ -58,7 +58,8 @@ cudaError_t releasing_call(Body body) {
 }
 
 bool is_chosen_to_fail() {
-  return runtime().calls_to_failure > 0 && --runtime().calls_to_failure == 0;
+  if (runtime().calls_to_failure == 0) return false;
+  return --runtime().calls_to_failure == 0;
 }
 
 template <class Body>

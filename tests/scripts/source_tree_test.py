@@ -1,13 +1,11 @@
-"""The layers' includes, and the README's program. Usage: source_tree_test.py TRAIN_FILTER"""
+"""The layers' includes, and the manual's snippets and links."""
 
 import re
-import subprocess
-import sys
 import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-TRAIN_FILTER = sys.argv.pop(1)
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 LAYERS = ["core", "kernels", "autograd", "ops"]
 
 
@@ -38,10 +36,21 @@ class SourceTree(unittest.TestCase):
             for path, name in includes(folder):
                 self.assertNotRegex(name, r"^(core|kernels|autograd|ops|hwy|oneapi)/|^cuda", path)
 
-    def test_the_readme_shows_a_program_that_trains(self):
-        shown = re.search(r"```c\+\+\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-        self.assertEqual(shown, (ROOT / "examples/train_filter.cpp").read_text())
-        self.assertLess(float(subprocess.check_output([TRAIN_FILTER]).split()[1]), 1e-6)
+    def test_every_snippet_stands_in_a_compiled_file(self):
+        def squeezed(text):
+            return " ".join(text.split())
+
+        sources = [*ROOT.glob("examples/**/*.cpp"), *ROOT.glob("ops/*.cpp")]
+        sources += [*ROOT.glob("tests/**/*.cpp"), *ROOT.glob("tests/cuda/*.cu")]
+        compiled = squeezed(" ".join(path.read_text() for path in sources))
+        for page in PAGES:
+            for snippet in re.findall(r"```c\+\+\n(.*?)```", page.read_text(), re.DOTALL):
+                self.assertTrue(squeezed(snippet) in compiled, f"{page.name}:\n{snippet}")
+
+    def test_links_lead_somewhere(self):
+        for page in PAGES:
+            for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text()):
+                self.assertTrue((page.parent / target).exists(), f"{page.name}: {target}")
 
 
 unittest.main()

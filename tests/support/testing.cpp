@@ -41,11 +41,14 @@ AssertionResult close(const Tensor& actual, const Tensor& expected, double toler
     return AssertionFailure() << "shape " << actual.shape() << " is not " << expected.shape();
   const auto got = actual.to_vector<std::complex<double>>(),
              wanted = expected.to_vector<std::complex<double>>();
+  const auto has_nan = [](std::complex<double> z) {
+    return std::isnan(z.real()) || std::isnan(z.imag());
+  };
   double peak = 0;
   for (const auto value : wanted)
     peak = std::isfinite(std::abs(value)) ? std::max(peak, std::abs(value)) : peak;
   for (size_t i = 0; i < got.size(); ++i) {
-    const bool are_nan = got[i] != got[i] && wanted[i] != wanted[i];
+    const bool are_nan = has_nan(got[i]) && has_nan(wanted[i]);
     if (are_nan || got[i] == wanted[i] || std::abs(got[i] - wanted[i]) <= tolerance * peak)
       continue;
     return AssertionFailure() << "element " << i << " of " << actual.shape() << " is " << got[i]

@@ -30,10 +30,12 @@ class OnEachDevice : public DeviceTest, public ::testing::WithParamInterface<con
   void SetUp() override { choose_device(GetParam()); }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a class
 #define REEL_DEVICE_SUITE(Suite)                                      \
   class Suite : public ::reel::test::OnEachDevice {};                 \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values("cpu", "cuda"), \
                            [](const auto& each) { return std::string(each.param); })
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Each element is within `tolerance`; NaN matches NaN.
 ::testing::AssertionResult holds(const Tensor& actual, const std::vector<double>& expected,

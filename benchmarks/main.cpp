@@ -1,0 +1,115 @@
+// Google Benchmark over the workloads, with flags of its own:
+//   --sweep          the sweep's workloads in place of the usual ones
+//   --conv-methods   conv1d by each method
+//   --export=FILE    for compare.py: saves the inputs and results, and counts the limits
+#include <benchmark/benchmark.h>
+
+#include <chrono>
+#include <iostream>
+#include <sstream>
+
+#include "workloads.h"
+
+namespace {
+
+using reel::Tensor;
+using reel::Tensors;
+
+// The result, and with a dy the gradient of each floating input.
+Tensors results_of(const Workload& workload, const Tensors& inputs, const Tensor& dy) {
+  if (!dy.defined()) return {workload.run(inputs)};
+  reel::Tape tape;
+  Tensors watched = inputs, leaves;
+  for (Tensor& input : watched) {
+    if (!reel::is_integer(input.dtype())) leaves.push_back(input = tape.watch(input));
+  }
+  const Tensor y = workload.run(watched);
+  Tensors results = tape.grad(y, leaves, dy);
+  results.insert(results.begin(), y);
+  return results;
+}
+
+benchmark::UserCounters export_run(const std::string& path, const Workload& workload,
+                                   const Tensors& inputs, const Tensor& dy) {
+  const Tensors results = results_of(workload, inputs, dy);
+  reel::NamedTensors all;
+  for (size_t i = 0; i < inputs.size(); ++i) all["input" + std::to_string(i)] = inputs[i];
+  for (size_t i = 0; i < results.size(); ++i) all["result" + std::to_string(i)] = results[i];
+  if (dy.defined()) all["dy"] = dy;
+  reel::save_safetensors(path, all);
+
+  int64_t bytes = 0;
+  for (const auto& [name, tensor] : all) bytes += tensor.numel() * reel::size_of(tensor.dtype());
+  // Each gradient takes as many products as the result.
+  const double products =
+      workload.products *
+      static_cast<double>(results[0].numel() * std::min<int64_t>(3, std::ssize(results)));
+  return {{"axis", static_cast<double>(workload.axis)},
+          {"size", static_cast<double>(workload.size)},
+          {"memory_us", copy_microseconds(bytes)},
+          {"arithmetic_us", arithmetic_microseconds(products, workload.is_wide)}};
+}
+
+// A GPU's queue is drained within the timed region, once for each batch of calls.
+void add(const Workload& workload, const std::string& suffix, const std::string& export_path) {
+  const auto measure =
+      [=, counters = std::make_shared<benchmark::UserCounters>()](benchmark::State& state) {
+        constexpr int kPastEarlyAudits = 66;
+        reel::manual_seed(0);
+        const Tensors inputs = workload.make_inputs();
+        const Tensor dy = suffix == "/fwdbwd" ? reel::randn_like(workload.run(inputs)) : Tensor();
+        const auto work = [&] {
+          if (dy.defined()) return benchmark::DoNotOptimize(results_of(workload, inputs, dy));
+          benchmark::DoNotOptimize(workload.run(inputs));
+        };
+        if (!export_path.empty() && counters->empty())
+          *counters = export_run(export_path, workload, inputs, dy);
+        state.counters = *counters;
+        state.SetLabel(workload.op);
+        const reel::Device device = inputs[0].device();
+        const int batch = device.is_cuda() ? 20 : 1;
+        const auto warm = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
+        for (int i = 0; i < (workload.op == "step" ? kPastEarlyAudits : 2) &&
+                        std::chrono::steady_clock::now() < warm;
+             ++i)
+          work();
+        reel::synchronize(device);
+        while (state.KeepRunningBatch(batch)) {
+          for (int i = 0; i < batch; ++i) work();
+          reel::synchronize(device);
+        }
+      };
+  benchmark::RegisterBenchmark((workload.name + suffix).c_str(), measure)
+      ->UseRealTime()
+      ->Unit(benchmark::kMicrosecond);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  bool sweeps = false;
+  std::string export_path;
+  for (const std::string_view flag : std::span(argv + 1, argc - 1)) {
+    if (flag == "--conv-methods") return compare_conv_methods(), 0;
+    if (flag == "--sweep") {
+      sweeps = true;
+    } else if (flag.starts_with("--export=")) {
+      export_path = flag.substr(flag.find('=') + 1);
+    } else {
+      std::cerr << "unknown flag " << flag << '\n';
+      return 1;
+    }
+  }
+  std::ostringstream device;
+  device << reel::Device::best();
+  benchmark::AddCustomContext("device", device.str());
+  for (const Workload& workload : sweeps ? sweep_workloads() : op_workloads()) {
+    add(workload, "/fwd", export_path);
+    if (!sweeps) add(workload, "/fwdbwd", export_path);
+  }
+  for (const Workload& workload : sweeps ? Workloads() : plain_workloads())
+    add(workload, "", export_path);
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+}

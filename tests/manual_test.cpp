@@ -1,0 +1,105 @@
+// The manual's snippets. scripts/source_tree_test.py checks that each stands in a compiled file.
+#include <reel/eigen.h>
+
+#include "tests/support/fixtures.h"
+#include "tests/support/testing.h"
+
+namespace {
+
+using reel::test::close;
+using reel::test::holds;
+
+TEST(Manual, Tutorial) {
+  const reel::Options options{.dtype = reel::DType::Float32, .device = reel::Device::best()};
+  const auto x = reel::randn({4, 2048}, options);  // four signals
+  const auto target = reel::sosfilt(reel::butter(4, reel::full({}, 0.3, options)), x);
+
+  auto knob = reel::parameter(reel::zeros({}, options));
+  const auto model = [&](const reel::Tensor& input) {
+    return reel::sosfilt(reel::butter(4, reel::sigmoid(knob)), input);
+  };
+
+  {
+    reel::Tape tape;
+    tape.backward(reel::mse_loss(model(x), target));
+  }
+  const double slope = knob.grad().item<double>();  // positive: the cutoff is too high
+  EXPECT_GT(slope, 0);
+
+  reel::Adam adam({knob}, {.lr = 0.05});
+  auto step = reel::graphed([&](const reel::Tensor& input, const reel::Tensor& wanted) {
+    reel::Tape tape;
+    auto loss = reel::mse_loss(model(input), wanted);
+    adam.zero_grad();
+    tape.backward(loss);
+    reel::clip_grad_norm({knob}, 1.0);
+    adam.step();
+    return loss;
+  });
+  for (int i = 0; i < 200; ++i) step(x, target);
+  const double cutoff = reel::sigmoid(knob).item<double>();  // 0.3
+  EXPECT_NEAR(cutoff, 0.3, 1e-4);
+
+  const reel::test::ScratchFolder folder;
+  reel::NamedTensors checkpoint{{"knob", knob}, {"rng", reel::rng_state(options.device)}};
+  checkpoint.merge(reel::with_prefix("adam.", adam.state()));
+  reel::save_safetensors(folder / "run.safetensors", checkpoint);
+  const auto next_loss = step(x, target);
+
+  const auto saved = reel::load_safetensors(folder / "run.safetensors");
+  reel::assign(knob, saved.at("knob"));
+  adam.load_state(reel::strip_prefix("adam.", saved));
+  reel::set_rng_state(saved.at("rng"), options.device);
+  EXPECT_TRUE(close(step(x, target), next_loss, 0));
+}
+
+TEST(Manual, Streaming) {
+  const auto x = reel::randn({2, 1000}), sos = reel::butter(4, reel::full({}, 0.3));
+  reel::Tensors chunks;
+  reel::Tensor state;  // undefined: at rest
+  for (int64_t t = 0; t < 1000; t += 256) {
+    const reel::Filtered part = reel::sosfilt(sos, reel::slice(x, -1, t, t + 256), state);
+    chunks.push_back(part.y);
+    state = part.state;
+  }
+  EXPECT_TRUE(close(reel::concat(chunks, -1), reel::sosfilt(sos, x), 0));
+}
+
+struct Cube {
+  int64_t count;
+  static const char* name() { return "cube"; }
+  void cpu(const reel::KernelData& data) const {
+    const auto* x = data.read<float>();
+    for (int64_t i = 0; i < count; ++i) data.write<float>()[i] = x[i] * x[i] * x[i];
+  }
+};
+
+reel::Tensor cube(const reel::Tensor& x) {
+  const auto forward = [](const reel::Tensors& in) {
+    const auto y = reel::empty(in[0].shape(), {reel::DType::Float32, in[0].device()});
+    reel::launch_kernel(Cube{y.numel()}, {.reads = {reel::cast(in[0], y.dtype())}, .writes = {y}});
+    return reel::Tensors{y};
+  };
+  const auto backward = [](const auto& in, const auto& /*out*/, const auto& dy) {
+    return reel::Tensors{dy[0] * 3 * reel::square(in[0])};
+  };
+  return reel::custom_gradient({x}, forward, backward)[0];
+}
+
+TEST(Manual, OwnKernel) {
+  auto step = reel::graphed([](const reel::Tensor& input) {
+    reel::Tape tape;
+    const auto x = tape.watch(input), y = cube(x);
+    return reel::concat({y, tape.grad(reel::sum(y), {x})[0]}, 0);
+  });
+  EXPECT_TRUE(holds(step(reel::tensor({1.F, 2.F})), {1, 8, 3, 12}));
+}
+
+TEST(Manual, Eigen) {
+  Eigen::MatrixXf signals = Eigen::MatrixXf::Ones(2, 100);
+  const auto smooth = reel::running_mean(reel::from_eigen(signals), 5);
+  const float total = reel::to_eigen<float>(smooth).sum();
+  EXPECT_EQ(total, 200);
+}
+
+}  // namespace
