@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
+#include <cstring>
 #include <mutex>
 #include <string_view>
 #include <utility>
@@ -49,13 +51,27 @@ void* allocate_on_host(int64_t bytes) {
   // The system would promise more than it has, and end the process when the pages are touched.
   static const int64_t physical_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   if (bytes > physical_bytes) return nullptr;
+  // Arrays that all began on a huge page would meet in the same cache sets, step for step.
+  static std::atomic<int> serial = 0;
   const bool is_huge = bytes >= 2 * kHugePage;
-  void* data = nullptr;
-  if (posix_memalign(&data, is_huge ? kHugePage : kSmallestBlock, bytes) != 0) return nullptr;
+  const int64_t skew = kSmallestBlock * (is_huge ? 1 + serial++ % 16 * 85 : 1);
+  void* base = nullptr;
+  if (posix_memalign(&base, is_huge ? kHugePage : kSmallestBlock, skew + bytes) != 0)
+    return nullptr;
 #ifdef MADV_HUGEPAGE
-  if (is_huge) madvise(data, bytes, MADV_HUGEPAGE);
+  if (is_huge) madvise(base, bytes, MADV_HUGEPAGE);
 #endif
+  char* data = static_cast<char*>(base) + skew;
+  std::memcpy(data - sizeof(base), static_cast<void*>(&base), sizeof(base));
+  forbid_access(base, skew);
   return data;
+}
+
+void free_on_host(void* data) {
+  void* base = nullptr;
+  allow_access(static_cast<char*>(data) - sizeof(base), sizeof(base));
+  std::memcpy(static_cast<void*>(&base), static_cast<char*>(data) - sizeof(base), sizeof(base));
+  std::free(base);
 }
 
 class Pool {
@@ -124,7 +140,7 @@ class Pool {
   }
 
   static void give_to_system(void* data, Device device) {
-    if (!device.is_cuda()) return std::free(data);
+    if (!device.is_cuda()) return free_on_host(data);
     if (!cuda::is_in_callers_capture(device.index())) return cuda::release(data);
     cuda::keep_for_capture(device.index(), std::shared_ptr<void>(data, cuda::release));
   }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "kernels/cascade/cascade.h"
 #include "kernels/cascade/cpu_sections.h"
@@ -29,7 +30,7 @@ class CascadeGroup {
         replayed_state_(take(carver, is_backward ? cascade.states() : 0)),
         tap_gradients_(take(carver, is_backward ? cascade.sections * cascade.taps() : 0)),
         signals_(carver.take<double>(is_backward ? (cascade.sections + 1) * kTileSize : 0)),
-        loops_(find_section_loops(cascade.order, kIsComplex<Wide>)),
+        loops_(find_section_loops(cascade.order, kIsComplex<Wide>, cascade.filters.count == 1)),
         mover_(find_tile_mover(cascade.dtype)) {}
 
   /// Becomes `count` lanes at rest, each with the taps of filter_of(lane).
@@ -162,7 +163,12 @@ class CascadeGroup {
 
   void copy_words(const double* from, int64_t from_stride, double* to, int64_t to_stride) const {
     for (int64_t word = 0; word < cascade_.states() * kWordsOf<Wide>; ++word) {
-      std::copy_n(from + word * from_stride, lanes_.count, to + word * to_stride);
+      const double* source = from + word * from_stride;
+      if (lanes_.count == kGroupLanes) {  // a known size needs no call
+        std::memcpy(to + word * to_stride, source, kGroupLanes * sizeof(double));
+      } else {
+        std::copy_n(source, lanes_.count, to + word * to_stride);
+      }
     }
   }
 

@@ -3,7 +3,7 @@
 namespace reel::detail {
 namespace {
 
-constexpr int64_t kMostLanes = 16 * kGroupLanes;
+constexpr int64_t kMostLanes = 32 * kGroupLanes;
 constexpr int64_t kShortestChunk = 256, kShortestRow = 2048;
 
 // A chunk that ends this many times later than its start fades wastes little on finding states.
@@ -121,7 +121,7 @@ class Probe {
 int64_t chunk_length_for(int64_t length, int64_t chunks) {
   const int64_t steps = length / chunks / 4 * 4;
   // Lanes a power of two apart would all compete for the same few cache sets.
-  return chunks > 1 && steps % 512 == 0 ? steps - 16 : steps;
+  return chunks > 1 && steps % 512 == 0 ? steps - (steps >= 4096 ? 96 : 32) : steps;
 }
 
 }  // namespace

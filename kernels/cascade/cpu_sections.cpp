@@ -40,19 +40,19 @@ struct Held {
   }
 };
 
-template <class Wide, int kOrder, int kVectors>
+template <class Wide, int kOrder, bool kSharesTaps, int kVectors>
 HWY_INLINE void forward_from(const SectionRun& run, int lane) {
   using P = Pack<Wide>;
   constexpr int64_t kStride = LaneArray<Wide>::kStride;
   for (; lane + (kVectors - 1) * kLanes < run.lanes; lane += kVectors * kLanes) {
-    const Held<Wide, 2 * kOrder + 1, kVectors> taps(run.taps + lane);
+    const Held<Wide, 2 * kOrder + 1, kSharesTaps ? 1 : kVectors> taps(run.taps + lane);
     Held<Wide, kOrder, kVectors> state(run.state + lane);
     const double* input = run.input + lane;
     double* output = run.output + lane;
     for (int64_t left = run.steps; left > 0; --left, input += kStride, output += kStride) {
       REEL_SIMD_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        const P* c = taps.packs[v];
+        const P* c = taps.packs[kSharesTaps ? 0 : v];
         P* s = state.packs[v];
         const P x = P::load(input + v * kLanes), y = s[0].plus(c[0], x);
         REEL_SIMD_UNROLL
@@ -63,13 +63,13 @@ HWY_INLINE void forward_from(const SectionRun& run, int lane) {
     }
     state.store(run.state + lane);
   }
-  if constexpr (kVectors > 1) forward_from<Wide, kOrder, kVectors / 2>(run, lane);
+  if constexpr (kVectors > 1) forward_from<Wide, kOrder, kSharesTaps, kVectors / 2>(run, lane);
 }
 
-template <class Wide, int kOrder>
+template <class Wide, int kOrder, bool kSharesTaps>
 void forward(const SectionRun& run) {
   constexpr int kWork = kOrder * kWordsOf<Wide>;
-  forward_from<Wide, kOrder, (kWork <= 2 ? 4 : kWork <= 5 ? 2 : 1)>(run, 0);
+  forward_from<Wide, kOrder, kSharesTaps, (kWork <= 2 ? 4 : kWork <= 5 ? 2 : 1)>(run, 0);
 }
 
 template <class Wide>
@@ -94,7 +94,7 @@ void forward_any_order(const SectionRun& run) {
 
 // The gradient of the state holds the next kOrder values of u, the gradient of the recursion's
 // output. The nearest enters each sum last, which keeps the chain between steps to one operation.
-template <class Wide, int kOrder, bool kFindsTaps, int kVectors>
+template <class Wide, int kOrder, bool kSharesTaps, bool kFindsTaps, int kVectors>
 HWY_INLINE void backward_from(const SectionGradientRun& run, int lane) {
   using P = Pack<Wide>;
   constexpr int64_t kStride = LaneArray<Wide>::kStride;
@@ -102,15 +102,17 @@ HWY_INLINE void backward_from(const SectionGradientRun& run, int lane) {
   const double *input = run.input, *x_tile = run.x, *y_tile = run.y;
   double* output = run.output;
   for (; lane + (kVectors - 1) * kLanes < run.lanes; lane += kVectors * kLanes) {
-    const Held<Wide, kTaps, kVectors> taps(run.taps + lane);
+    const Held<Wide, kTaps, kSharesTaps ? 1 : kVectors> taps(run.taps + lane);
     Held<Wide, kOrder, kVectors> future(run.state + lane);
     Held<Wide, kFindsTaps ? kTaps : 1, kVectors> sums((kFindsTaps ? run.tap_gradients : run.taps) +
                                                       lane);
+    // Unrolled, so that the gradient of the state rotates through its registers without moves.
+    REEL_UNROLL_TWICE
     for (int64_t step = (run.steps - 1) * kStride + lane; step >= 0; step -= kStride) {
       REEL_SIMD_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const int64_t at = step + v * kLanes;
-        const P* c = taps.packs[v];
+        const P* c = taps.packs[kSharesTaps ? 0 : v];
         P* u = future.packs[v];
         P now = P::load(input + at), dx = c[kOrder].conjugate().times(u[kOrder - 1]);
         REEL_SIMD_UNROLL
@@ -137,14 +139,16 @@ HWY_INLINE void backward_from(const SectionGradientRun& run, int lane) {
     future.store(run.state + lane);
     if constexpr (kFindsTaps) sums.store(run.tap_gradients + lane);
   }
-  if constexpr (kVectors > 1) backward_from<Wide, kOrder, kFindsTaps, kVectors / 2>(run, lane);
+  if constexpr (kVectors > 1)
+    backward_from<Wide, kOrder, kSharesTaps, kFindsTaps, kVectors / 2>(run, lane);
 }
 
-template <class Wide, int kOrder>
+template <class Wide, int kOrder, bool kSharesTaps>
 void backward(const SectionGradientRun& run) {
   constexpr int kWork = kOrder * kWordsOf<Wide>;
-  if (run.x == nullptr) return backward_from<Wide, kOrder, false, (kWork <= 3 ? 2 : 1)>(run, 0);
-  backward_from<Wide, kOrder, true, (kWork == 1 ? 2 : 1)>(run, 0);
+  if (run.x == nullptr)
+    return backward_from<Wide, kOrder, kSharesTaps, false, (kWork <= 3 ? 2 : 1)>(run, 0);
+  backward_from<Wide, kOrder, kSharesTaps, true, (kWork == 1 ? 2 : 1)>(run, 0);
 }
 
 template <class Wide>
@@ -182,19 +186,26 @@ void backward_any_order(const SectionGradientRun& run) {
 }
 
 template <class Wide, int kOrder>
-SectionLoops loops_up_to(int64_t order) {
+SectionLoops loops_up_to(int64_t order, bool shares_taps) {
   if constexpr (kOrder == 0) {
     return {&forward_any_order<Wide>, &backward_any_order<Wide>, &backward_any_order<Wide>};
   } else {
-    if (order != kOrder) return loops_up_to<Wide, kOrder - 1>(order);
-    return {&forward<Wide, kOrder>, &backward<Wide, kOrder>, &backward_any_order<Wide>};
+    if (order != kOrder) return loops_up_to<Wide, kOrder - 1>(order, shares_taps);
+    if constexpr (kOrder <= 4 && !kIsComplex<Wide>) {
+      if (shares_taps)
+        return {&forward<Wide, kOrder, true>, &backward<Wide, kOrder, true>,
+                &backward_any_order<Wide>};
+    }
+    return {&forward<Wide, kOrder, false>, &backward<Wide, kOrder, false>,
+            &backward_any_order<Wide>};
   }
 }
 
 }  // namespace
 
-SectionLoops find_loops(int64_t order, bool is_complex) {
-  return is_complex ? loops_up_to<Complex<double>, 2>(order) : loops_up_to<double, 8>(order);
+SectionLoops find_loops(int64_t order, bool is_complex, bool shares_taps) {
+  return is_complex ? loops_up_to<Complex<double>, 2>(order, shares_taps)
+                    : loops_up_to<double, 8>(order, shares_taps);
 }
 
 }  // namespace reel::detail::HWY_NAMESPACE
@@ -205,8 +216,8 @@ namespace reel::detail {
 
 HWY_EXPORT(find_loops);
 
-SectionLoops find_section_loops(int64_t order, bool is_complex) {
-  return HWY_DYNAMIC_DISPATCH(find_loops)(order, is_complex);
+SectionLoops find_section_loops(int64_t order, bool is_complex, bool shares_taps) {
+  return HWY_DYNAMIC_DISPATCH(find_loops)(order, is_complex, shares_taps);
 }
 
 }  // namespace reel::detail

@@ -27,6 +27,7 @@ struct SectionLoops {
   void (*guarded_backward)(const SectionGradientRun&);
 };
 
-SectionLoops find_section_loops(int64_t order, bool is_complex);
+/// Lanes that all share their taps leave more registers for the state.
+SectionLoops find_section_loops(int64_t order, bool is_complex, bool shares_taps);
 
 }  // namespace reel::detail

@@ -40,15 +40,24 @@ class Block {
   }
 
   HWY_INLINE void add_terms(const ConvStage<T>& stage, const Target<T>& target, int64_t t) {
+    // Opaque, so that each address is one base and one index.
+    const T *first = stage.samples + t, *weights[kOutputs];
+    REEL_KEEP_POINTER(first);
+    REEL_SIMD_UNROLL
+    for (int o = 0; o < kOutputs; ++o) {
+      weights[o] = target.weights + o * target.weight_stride;
+      REEL_KEEP_POINTER(weights[o]);
+    }
+    REEL_UNROLL_TWICE
     for (int64_t term = 0; term < stage.terms; ++term) {
-      const T* samples = stage.samples + t + stage.sample_offsets[term];
-      const T* weights = target.weights + stage.weight_offsets[term];
+      const T* samples = first + stage.sample_offsets[term];
+      REEL_KEEP_POINTER(samples);
       V x[kVectors];
       REEL_SIMD_UNROLL
       for (int v = 0; v < kVectors; ++v) x[v] = hn::LoadU(D(), samples + v * kLanes);
       REEL_SIMD_UNROLL
       for (int o = 0; o < kOutputs; ++o) {
-        const V weight = hn::Set(D(), weights[o * target.weight_stride]);
+        const V weight = hn::Set(D(), weights[o][stage.weight_offsets[term]]);
         REEL_SIMD_UNROLL
         for (int v = 0; v < kVectors; ++v) sums_[o][v] = hn::MulAdd(weight, x[v], sums_[o][v]);
       }
@@ -120,18 +129,22 @@ class Block {
 };
 
 template <class T>
-HWY_NOINLINE void sum_four_outputs(const ConvStage<T>& stage, const Target<T> target) {
+HWY_NOINLINE void sum_four_outputs(ConvStage<T>& stage, const Target<T> target) {
   for (int64_t t = 0; t < target.count; t += Block<T, 4, 3>::kWidth) {
     Block<T, 4, 3> block;
+    stage.prefetch_some();
+    for (int o = 0; o < 8; ++o)
+      prefetch(target.y, o / 2 * target.y_stride + (t + o % 2 * 64 / sizeof(T)) * target.step);
     block.add_terms(stage, target, t);
     block.put(target, t);
   }
 }
 
 template <class T>
-HWY_NOINLINE void sum_one_output(const ConvStage<T>& stage, const Target<T> target, int64_t taps) {
+HWY_NOINLINE void sum_one_output(ConvStage<T>& stage, const Target<T> target, int64_t taps) {
   for (int64_t t = 0; t < target.count; t += Block<T, 1, 8>::kWidth) {
     Block<T, 1, 8> block;
+    stage.prefetch_some();
     if (stage.slides()) {
       block.add_sliding_terms(stage, target, t, taps);
     } else {
@@ -239,7 +252,14 @@ void DirectConv::cpu(const Operands& operands) const {
   HWY_DYNAMIC_DISPATCH(convolve_directly)(*this, operands);
 }
 
-void MendConv::cpu(const Operands& operands) const { mend_nans(*this, operands, operands.result); }
+void MendConv::cpu(const Operands& operands) const {
+  // Only a weight that is not finite can spoil a zero in a signal's gradient.
+  const bool is_sound = of_weights == 0 && with_floating_type(dtype, [&]<class T>() {
+                          const T* weights = static_cast<const T*>(operands.w);
+                          return std::all_of(weights, weights + shape.weight_count(), is_finite<T>);
+                        });
+  if (!is_sound) mend_nans(*this, operands, operands.result);
+}
 
 }  // namespace reel::detail
 #endif

@@ -2,7 +2,11 @@
 // cache. Padding, stride and dilation end there: each term is then a plain run of samples.
 #pragma once
 
+#include <cstring>
+
 #include "kernels/conv/conv.h"
+#include "kernels/simd/targets.h"
+#include "kernels/simd/tile.h"
 
 namespace reel::detail {
 
@@ -19,7 +23,8 @@ class ConvStage {
   int64_t weight_offsets[kMostTerms];
   alignas(64) T samples[kCapacity];
 
-  ConvStage(const ConvPhase& phase, int64_t width, int64_t channel_count) : phase_(phase) {
+  ConvStage(const ConvPhase& phase, int64_t width, int64_t channel_count)
+      : phase_(phase), width_(width) {
     // Neighbouring taps share a row for each remainder of the stride, unless a row each is smaller.
     const int64_t widest = kCapacity / phase.stride / 16 * 16 - width - 1;
     taps = std::clamp<int64_t>(phase.taps, 1, kMostTerms);
@@ -48,6 +53,7 @@ class ConvStage {
                  start + row * (shares_rows_ ? 1 : phase_.dilation));
       }
     }
+    coming_ = {x, length, start + width_ * phase_.stride, 0, channel_count};
     if (terms == channel_count * tap_count && first_tap == listed_tap_) return;
     terms = 0;
     listed_tap_ = first_tap;
@@ -64,6 +70,18 @@ class ConvStage {
     }
   }
 
+  /// Call now and then while summing: fetches a little of what the next tile in time will stage.
+  [[gnu::always_inline]] void prefetch_some() {
+    constexpr int64_t kLine = 64 / sizeof(T), kLines = 8;
+    if (coming_.channels == 0) return;
+    for (int64_t line = 0; line < kLines; ++line)
+      prefetch(coming_.row, coming_.start + coming_.done + line * kLine);
+    coming_.done += kLines * kLine;
+    if (coming_.done < pitch_ * phase_.stride) return;
+    coming_ = {coming_.row + coming_.length, coming_.length, coming_.start, 0,
+               coming_.channels - 1};
+  }
+
  private:
   [[gnu::always_inline]] void copy_row(T* __restrict to, const T* __restrict row, int64_t length,
                                        int64_t start) const {
@@ -73,19 +91,33 @@ class ConvStage {
                                  pitch_);
     };
     const int64_t low = steps_to(0), high = steps_to(length);
-    std::fill_n(to, low, T(0));
+    if (low > 0) std::fill_n(to, low, T(0));
     if (stride == 1) {
-      for (int64_t i = low; i < high; ++i) to[i] = row[start + i];
+      // By hand, since memcpy is slow on some CPUs when its two ends lie alike in their pages.
+      constexpr int64_t kPiece = 32 / sizeof(T);
+      int64_t i = low;
+      for (; i + kPiece <= high; i += kPiece) {
+        T* piece = to + i;
+        REEL_KEEP_POINTER(piece);
+        std::memcpy(piece, row + (start + i), 32);
+      }
+      if (i < high) std::memcpy(to + i, row + (start + i), (high - i) * sizeof(T));
     } else if (stride == 2) {
       for (int64_t i = low; i < high; ++i) to[i] = row[start + 2 * i];
     } else {
       for (int64_t i = low; i < high; ++i) to[i] = row[start + i * stride];
     }
-    std::fill(to + high, to + pitch_, T(0));
+    if (high < pitch_) std::fill(to + high, to + pitch_, T(0));
   }
 
+  struct Coming {
+    const T* row;
+    int64_t length, start, done, channels;
+  };
+
   ConvPhase phase_;
-  int64_t pitch_, rows_, listed_tap_ = -1;
+  Coming coming_{};
+  int64_t width_, pitch_, rows_, listed_tap_ = -1;
   bool shares_rows_;
 };
 

@@ -18,8 +18,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // `g` and `sums` are those of the first output.
 template <class T, int kOutputs, int kTerms>
-HWY_NOINLINE void add_dots(const ConvStage<T>& stage, const ConvShape& shape, const T* g,
-                           int64_t count, double* sums) {
+HWY_NOINLINE void add_dots(ConvStage<T>& stage, const ConvShape& shape, const T* g, int64_t count,
+                           double* sums) {
   const hn::ScalableTag<T> d;
   using V = hn::Vec<decltype(d)>;
   constexpr int64_t kLanes = hn::MaxLanes(d);
@@ -29,6 +29,7 @@ HWY_NOINLINE void add_dots(const ConvStage<T>& stage, const ConvShape& shape, co
     std::copy_n(g + o * shape.count + whole, count - whole, tail[o]);
 
   for (int64_t first = 0; first < stage.terms; first += kTerms) {
+    stage.prefetch_some();
     const T* samples[kTerms];
     V dots[kOutputs][kTerms];
     REEL_SIMD_UNROLL

@@ -1,18 +1,45 @@
 // Threads share out the frames. One plan serves them all, so a frame that is padded or misaligned
 // passes through a buffer.
+#include <numbers>
 #include <tuple>
+#include <vector>
 
 #include "core/parallel.h"
+#include "kernels/fft/cpu_halves.h"
 #include "kernels/fft/cpu_plan.h"
 #include "kernels/fft/plan_cache.h"
 
 namespace reel::detail {
 namespace {
 
-std::shared_ptr<CpuFftPlan> find_plan(const Fft& kernel) {
-  static auto* const cache = new PlanCache<std::tuple<FftKind, int64_t, DType>, CpuFftPlan>();
+struct Plan {
+  std::shared_ptr<CpuFftPlan> library;
+  std::vector<char> turns;  // if it goes by halves
+
+  explicit Plan(const Fft& kernel) {
+    constexpr int64_t kFewestForHalves = 64;
+    if (!kernel.is_real() || kernel.size % 2 != 0 || kernel.size < kFewestForHalves) {
+      library = make_cpu_fft_plan(kernel.kind, kernel.size, kernel.dtype);
+      return;
+    }
+    const bool is_inverse = kernel.kind == FftKind::ToReal;
+    library = make_cpu_fft_plan(is_inverse ? FftKind::Inverse : FftKind::Forward, kernel.size / 2,
+                                kernel.dtype);
+    turns.resize((kernel.size / 4 + 1) * 2 * size_of(kernel.dtype));
+    for (int64_t k = 0; k <= kernel.size / 4; ++k) {
+      const double angle =
+          2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(kernel.size);
+      store_as(turns.data(), kernel.dtype, 2 * k, -std::sin(angle));
+      store_as(turns.data(), kernel.dtype, 2 * k + 1,
+               is_inverse ? std::cos(angle) : -std::cos(angle));
+    }
+  }
+};
+
+std::shared_ptr<Plan> find_plan(const Fft& kernel) {
+  static auto* const cache = new PlanCache<std::tuple<FftKind, int64_t, DType>, Plan>();
   return cache->find({kernel.kind, kernel.size, kernel.dtype},
-                     [&] { return make_cpu_fft_plan(kernel.kind, kernel.size, kernel.dtype); });
+                     [&] { return std::make_shared<Plan>(kernel); });
 }
 
 int64_t buffer_bytes(const Fft& kernel) {
@@ -24,7 +51,8 @@ bool is_aligned(const void* address) {
 }
 
 template <class T>
-void copy_scaled(const Fft& kernel, const Complex<T>* from, Complex<T>* to) {
+void move_spectrum(const Fft& kernel, const Plan& plan, const Complex<T>* from, Complex<T>* to) {
+  if (!plan.turns.empty()) return mix_halves(kernel, plan.turns.data(), from, to);
   const int64_t bins = kernel.bins();
   const Complex<T> first = from[0], last = from[bins - 1];
   const auto scale = static_cast<T>(kernel.scale), edge_scale = static_cast<T>(kernel.edge_scale);
@@ -35,8 +63,8 @@ void copy_scaled(const Fft& kernel, const Complex<T>* from, Complex<T>* to) {
 
 // Sample is T or Complex<T>.
 template <class T, class Sample>
-void to_spectrum(const Fft& kernel, const Fft::Operands& operands, const CpuFftPlan& plan,
-                 int64_t index, void* first_buffer, void* second_buffer) {
+void to_spectrum(const Fft& kernel, const Fft::Operands& operands, const Plan& plan, int64_t index,
+                 void* first_buffer, void* second_buffer) {
   auto* row = const_cast<Sample*>(static_cast<const Sample*>(operands.input)) +
               index / kernel.frames * kernel.length;
   const int64_t start = kernel.first + index % kernel.frames * kernel.hop;
@@ -51,21 +79,23 @@ void to_spectrum(const Fft& kernel, const Fft::Operands& operands, const CpuFftP
     std::fill(frame + end, frame + kernel.size, Sample(0));
   }
   auto* spectrum = static_cast<Complex<T>*>(operands.output) + index * kernel.bins();
-  if (is_aligned(spectrum) && !kernel.scales()) return plan.run(frame, spectrum);
-  plan.run(frame, second_buffer);
-  copy_scaled(kernel, static_cast<Complex<T>*>(second_buffer), spectrum);
+  if (plan.turns.empty() && is_aligned(spectrum) && !kernel.scales())
+    return plan.library->run(frame, spectrum);
+  plan.library->run(frame, second_buffer);
+  move_spectrum(kernel, plan, static_cast<Complex<T>*>(second_buffer), spectrum);
 }
 
 template <class T>
-void to_signal(const Fft& kernel, const Fft::Operands& operands, const CpuFftPlan& plan,
-               int64_t index, void* first_buffer, void* second_buffer) {
-  copy_scaled(kernel, static_cast<const Complex<T>*>(operands.input) + index * kernel.bins(),
-              static_cast<Complex<T>*>(first_buffer));
+void to_signal(const Fft& kernel, const Fft::Operands& operands, const Plan& plan, int64_t index,
+               void* first_buffer, void* second_buffer) {
+  move_spectrum(kernel, plan,
+                static_cast<const Complex<T>*>(operands.input) + index * kernel.bins(),
+                static_cast<Complex<T>*>(first_buffer));
   const int64_t start = index % kernel.frames * kernel.hop;
   const int64_t count = std::min(kernel.take, kernel.length - start);
   T* frame = static_cast<T*>(operands.output) + index / kernel.frames * kernel.length + start;
-  if (count == kernel.size && is_aligned(frame)) return plan.run(first_buffer, frame);
-  plan.run(first_buffer, second_buffer);
+  if (count == kernel.size && is_aligned(frame)) return plan.library->run(first_buffer, frame);
+  plan.library->run(first_buffer, second_buffer);
   std::copy_n(static_cast<T*>(second_buffer), count, frame);
 }
 
@@ -79,7 +109,7 @@ Resource Fft::cpu_plan() const { return find_plan(*this); }
 
 void Fft::cpu(const Operands& operands) const {
   if (transforms() == 0) return;
-  const std::shared_ptr<CpuFftPlan> plan = find_plan(*this);
+  const std::shared_ptr<Plan> plan = find_plan(*this);
   with_floating_type(dtype, [&]<class T>() {
     const auto transform = kind == FftKind::ToReal     ? to_signal<T>
                            : kind == FftKind::FromReal ? to_spectrum<T, T>

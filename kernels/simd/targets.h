@@ -8,6 +8,7 @@
 #endif
 
 #define REEL_SIMD_UNROLL _Pragma("GCC unroll 32")
+#define REEL_UNROLL_TWICE _Pragma("GCC unroll 2")
 
 // GCC would otherwise fold the vector's load into each instruction that uses it.
 #if defined(__x86_64__) && !defined(__clang__)
@@ -15,3 +16,4 @@
 #else
 #define REEL_KEEP_IN_REGISTER(vector) (void)(vector)
 #endif
+#define REEL_KEEP_POINTER(pointer) asm("" : "+r"(pointer))

@@ -188,16 +188,45 @@ HWY_INLINE void move_tile(T* array, const Lanes& lanes, int64_t step, int64_t st
   }
 }
 
+// The usual case, with every count known: a whole tile of whole vectors, with time contiguous.
+template <class T, int kWords, class Tile>
+HWY_INLINE bool move_whole_tile(T* array, const Lanes& lanes, int64_t step, int64_t steps,
+                                int64_t ahead, Tile* tile) {
+  const int count = lanes.count;
+  if (kLanes == 1 || lanes.stride != 1 || steps * kWords != kTileWords || count % kLanes != 0)
+    return false;
+  for (int lane = 0; lane < count; lane += kLanes, tile += kLanes) {
+    T* rows[kLanes];
+    REEL_SIMD_UNROLL
+    for (int i = 0; i < kLanes; ++i) {
+      rows[i] = array + (lanes.first[lane + i] + step) * kWords;
+      REEL_SIMD_UNROLL
+      for (int64_t word = 0; word < kTileWords; word += 64 / sizeof(T))
+        prefetch(rows[i], ahead * kWords + word);
+    }
+    if constexpr (std::is_const_v<T>) {
+      load_transposed(rows, kTileWords, tile);
+    } else {
+      store_transposed(rows, kTileWords, tile);
+    }
+  }
+  return true;
+}
+
 template <class T, int kWords>
 void load(const void* array, const Lanes& lanes, int64_t step, int64_t steps, int64_t ahead,
           double* tile) {
-  move_tile<const T, kWords>(static_cast<const T*>(array), lanes, step, steps, ahead, tile);
+  const T* from = static_cast<const T*>(array);
+  if (move_whole_tile<const T, kWords>(from, lanes, step, steps, ahead, tile)) return;
+  move_tile<const T, kWords>(from, lanes, step, steps, ahead, tile);
 }
 
 template <class T, int kWords>
 void store(void* array, const Lanes& lanes, int64_t step, int64_t steps, int64_t ahead,
            const double* tile) {
-  move_tile<T, kWords>(static_cast<T*>(array), lanes, step, steps, ahead, tile);
+  T* to = static_cast<T*>(array);
+  if (move_whole_tile<T, kWords>(to, lanes, step, steps, ahead, tile)) return;
+  move_tile<T, kWords>(to, lanes, step, steps, ahead, tile);
 }
 
 }  // namespace

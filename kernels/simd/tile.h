@@ -7,7 +7,9 @@
 
 namespace reel::detail {
 
-inline constexpr int kGroupLanes = 32;
+/// More would hide more latency with AVX-512, but overflow the first-level cache in a backward
+/// pass.
+inline constexpr int kGroupLanes = 16;
 /// Lanes are computed in whole vectors, so arrays must be set up to a multiple of this.
 inline constexpr int kWidestVector = 8;
 /// A tile is double[kTileWords][kGroupLanes]. A complex step takes two words, real part first.

@@ -45,6 +45,18 @@ template <class N>
 HWY_INLINE N root(N x) {
   return hn::Sqrt(x);
 }
+template <class N>
+HWY_INLINE N ordered_bits(N x) {
+  const hn::RebindToSigned<hn::DFromV<N>> d;
+  const auto bits = hn::BitCast(d, x);
+  return hn::BitCast(hn::DFromV<N>(),
+                     hn::Xor(bits, hn::AndNot(hn::SignBit(d), hn::BroadcastSignBit(bits))));
+}
+template <class N>
+HWY_INLINE N larger_bits(N a, N b) {
+  const hn::RebindToSigned<hn::DFromV<N>> d;
+  return hn::BitCast(hn::DFromV<N>(), hn::Max(hn::BitCast(d, a), hn::BitCast(d, b)));
+}
 
 #include "kernels/window/summaries-inl.h"
 
@@ -106,37 +118,55 @@ class Slider {
     for (int k = 0; k < kWords; ++k) hn::StoreU(summary.words[k], D(), at + k * plane);
   }
 
-  template <int64_t kSteps>
-  void slide(int64_t at, int64_t first_row, int64_t rows) {
+  // The summaries of a row's worth of steps, and of the first kPart of them after `prefix`.
+  template <int64_t kSteps, int64_t kPart>
+  HWY_INLINE static Summary gather_row(const Word* samples, int64_t width, const Summary& prefix,
+                                       Summary& rest) {
+    Summary whole = load(samples, kPlane);
+    rest = prefix;
+    REEL_SIMD_UNROLL
+    for (int64_t step = 1; step < kSteps; ++step) {
+      if (step == kPart) rest = Summary::merged(prefix, whole);
+      whole = Summary::merged(whole, load(samples + step * width, kPlane));
+    }
+    return whole;
+  }
+
+  // kPart is the steps of a window beyond its whole rows.
+  template <int64_t kSteps, int64_t kPart = 0>
+  HWY_NOINLINE void slide(int64_t at, int64_t first_row, int64_t rows) {
+    if constexpr (kPart + 1 < kSteps) {
+      if (kernel_.windows.size % kSteps != kPart)
+        return slide<kSteps, kPart + 1>(at, first_row, rows);
+    }
+    constexpr int64_t kSlot = kWidth * kWords;
     const int64_t width = items_.width, row = row_, block = block_;
-    const int64_t part = kernel_.windows.size % kSteps;
     Word* const ring = ring_ + at * block * kWords;
     const Word* samples = samples_ + at;
     Word* results = results_ + at;
-    Summary prefix = load(prefixes_ + at, kPlane);
-    int64_t place = block > 0 ? first_row % block : 0;
-    for (int64_t r = 0; r < rows; ++r, samples += row, results += row) {
-      Summary whole = load(samples, kPlane), rest = prefix;
-      REEL_SIMD_UNROLL
-      for (int64_t step = 1; step < kSteps; ++step) {
-        if (step == part) rest = Summary::merged(prefix, whole);
-        whole = Summary::merged(whole, load(samples + step * width, kPlane));
+    Summary prefix = load(prefixes_ + at, kPlane), rest = prefix;
+    for (; block == 0 && rows > 0; --rows, samples += row, results += row) {
+      gather_row<kSteps, kPart>(samples, width, prefix, rest);
+      store(rest, results, kPlane);
+    }
+    if (block == 0) return;
+    // The first block's results are made of whatever the ring held, and are never used.
+    for (int64_t place = first_row % block; rows > 0; place = 0) {
+      const int64_t count = std::min(rows, block - place);
+      Word* slot = ring + place * kSlot;
+      for (int64_t r = 0; r < count; ++r, samples += row, results += row, slot += kSlot) {
+        const Summary whole = gather_row<kSteps, kPart>(samples, width, prefix, rest);
+        store(Summary::merged(load(slot, kWidth), rest), results, kPlane);
+        store(whole, slot, kWidth);
+        prefix = Summary::merged(prefix, whole);
       }
-      if (block == 0) {
-        store(rest, results, kPlane);
-        continue;
-      }
-      Word* slot = ring + place * kWidth * kWords;
-      if (first_row >= block) store(Summary::merged(load(slot, kWidth), rest), results, kPlane);
-      store(whole, slot, kWidth);
-      prefix = Summary::merged(prefix, whole);
-      if (++place < block) continue;
-      for (Summary suffix = whole; slot != ring; store(suffix, slot, kWidth)) {
-        slot -= kWidth * kWords;
+      rows -= count;
+      if (place + count < block) break;
+      prefix = Summary::none();
+      for (Summary suffix = prefix; slot != ring; store(suffix, slot, kWidth)) {
+        slot -= kSlot;
         suffix = Summary::merged(load(slot, kWidth), suffix);
       }
-      place = 0;
-      prefix = Summary::none();
     }
     store(prefix, prefixes_ + at, kPlane);
   }
@@ -153,7 +183,7 @@ class Slider {
   }
 
   // The steps of a vector of elements, from its offset in the slab.
-  HWY_INLINE N steps_at(int64_t offset, N inverse_inner) const {
+  HWY_INLINE static N steps_at(int64_t offset, N inverse_inner) {
     return hn::Floor((splat<N>(static_cast<double>(offset)) + hn::Iota(D(), 0) + splat<N>(0.5)) *
                      inverse_inner);
   }
@@ -209,7 +239,7 @@ class Slider {
     visit(float());
   }
 
-  void summarise(int64_t first, int64_t steps) {
+  HWY_NOINLINE void summarise(int64_t first, int64_t steps) {
     const Slabs& slabs = kernel_.windows.slabs;
     const int64_t begin = std::clamp<int64_t>(0, first, first + steps);
     const int64_t end = std::clamp(slabs.length, begin, first + steps);
@@ -228,22 +258,31 @@ class Slider {
       const N inverse_inner = splat<N>(1.0 / static_cast<double>(slabs.inner));
       const N size = splat<N>(static_cast<double>(mirrored.size));
       for_each_run(first, begin, end, [&](int64_t at, int64_t offset, int64_t length) HWY_ATTR {
-        for_each_vector(length, [&](int64_t i, auto count) HWY_ATTR {
-          N values = load_some(x + offset + i, count);
+        Word* const to = samples_ + at;
+        const auto lift = [&](auto scaled) HWY_ATTR {
+          for_each_vector(length, [=](int64_t i, auto count) HWY_ATTR {
+            const N steps_here = steps_at(offset + i, inverse_inner);
+            store(Summary::of(kernel, scaled(load_some(x + offset + i, count), steps_here),
+                              steps_here),
+                  to + i, kPlane);
+          });
+        };
+        if constexpr (std::is_same_v<Summary, Total<N>>) {
+          if (has_edge)
+            return lift([=](N g, N here) HWY_ATTR { return g / sizes_at(mirrored, here); });
           if (divides)
-            values = values /
-                     (has_edge ? sizes_at(mirrored, steps_at(offset + i, inverse_inner)) : size);
-          store(Summary::of(kernel, values, steps_at(offset + i, inverse_inner)), samples_ + at + i,
-                kPlane);
-        });
+            return lift([=](N g, N /*here*/) HWY_ATTR { return divided(g, size, kernel.y_dtype); });
+        }
+        lift([](N values, N /*here*/) HWY_ATTR { return values; });
       });
     });
     fill_with_none(end, first + steps);
   }
 
-  void finish(int64_t first, int64_t steps) {
+  HWY_NOINLINE void finish(int64_t first, int64_t steps) {
     with_element_type(kernel_.y_dtype, [&]<class T>(T /*type*/) HWY_ATTR {
-      const RunningStatistic kernel = kernel_;
+      RunningStatistic kernel = kernel_;
+      kernel.y_dtype = dtype_of<T>();  // the same, but now known when compiling
       const Windows& windows = kernel.windows;
       const int64_t origin = slab_ * windows.count * windows.slabs.inner;
       T* y = static_cast<T*>(operands_.y) + origin;
@@ -251,19 +290,23 @@ class Slider {
       const bool has_edge = !are_whole(windows, first, first + steps);
       const N inverse_inner = splat<N>(1.0 / static_cast<double>(windows.slabs.inner));
       const N size = splat<N>(static_cast<double>(windows.size));
-      for_each_run(first, first, first + steps,
-                   [&](int64_t at, int64_t offset, int64_t length) HWY_ATTR {
-                     for_each_vector(length, [&](int64_t i, auto count) HWY_ATTR {
-                       const Summary summary = load(results_ + at + i, kPlane);
-                       const N sizes =
-                           has_edge ? sizes_at(windows, steps_at(offset + i, inverse_inner)) : size;
-                       store_some(summary.value(kernel, sizes), y + offset + i, count);
-                       if constexpr (kWords == 2) {
-                         if (winners != nullptr)
-                           store_some(summary.words[1], winners + origin + offset + i, count);
-                       }
-                     });
-                   });
+      for_each_run(
+          first, first, first + steps, [&](int64_t at, int64_t offset, int64_t length) HWY_ATTR {
+            const Word* const from = results_ + at;
+            const auto put = [&](auto sizes_of) HWY_ATTR {
+              for_each_vector(length, [=](int64_t i, auto count) HWY_ATTR {
+                const Summary summary = load(from + i, kPlane);
+                store_some(summary.value(kernel, sizes_of(offset + i)), y + offset + i, count);
+                if constexpr (kWords == 2) {
+                  if (winners != nullptr)
+                    store_some(summary.words[1], winners + origin + offset + i, count);
+                }
+              });
+            };
+            if (!has_edge) return put([=](int64_t /*offset*/) HWY_ATTR { return size; });
+            put([=](int64_t here)
+                    HWY_ATTR { return sizes_at(windows, steps_at(here, inverse_inner)); });
+          });
     });
   }
 

@@ -1,5 +1,7 @@
 // Each level of gpu_levels.h takes two launches: one summarises its tiles for the level above, and
 // one puts each window together from a suffix of its first tile, the middle, and a prefix.
+#include <bit>
+
 #include "core/cuda/launch.cuh"
 #include "kernels/window/gpu_levels.h"
 
@@ -20,6 +22,18 @@ REEL_HD bool negated(bool mask) { return !mask; }
 template <class N>
 REEL_HD N root(N x) {
   return std::sqrt(x);
+}
+
+template <class N>
+using BitsOf = std::conditional_t<sizeof(N) == 4, int32_t, int64_t>;
+template <class N>
+REEL_HD N ordered_bits(N x) {
+  const auto bits = std::bit_cast<BitsOf<N>>(x);
+  return std::bit_cast<N>(bits < 0 ? bits ^ std::numeric_limits<BitsOf<N>>::max() : bits);
+}
+template <class N>
+REEL_HD N larger_bits(N a, N b) {
+  return std::bit_cast<N>(std::max(std::bit_cast<BitsOf<N>>(a), std::bit_cast<BitsOf<N>>(b)));
 }
 
 #include "kernels/window/summaries-inl.h"

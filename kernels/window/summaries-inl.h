@@ -1,6 +1,7 @@
 // What a stretch of samples is boiled down to, for each statistic. N is a number on the GPU and a
 // vector on the CPU. So this file is included inside a namespace that defines, for its N,
-// splat<N>(number), choose(mask, a, b), both(a, b), either(a, b), negated(mask) and root(x).
+// splat<N>(number), choose(mask, a, b), both(a, b), either(a, b), negated(mask), root(x),
+// ordered_bits(x), which is its own inverse, and larger_bits(a, b).
 //
 // A summary has none(), of(kernel, x, step), merged(earlier, later) and value(kernel, count).
 
@@ -14,9 +15,15 @@ REEL_HD auto is_number(N x) {
   return x == x;  // NOLINT(misc-redundant-expression): false for NaN
 }
 
+// Rounding to Float32 hides the error of a reciprocal, which a loop finds just once.
+template <class N>
+REEL_HD N divided(N total, N count, DType result) {
+  return result == DType::Float32 ? total * (splat<N>(1) / count) : total / count;
+}
+
 template <class N>
 REEL_HD N averaged(const RunningStatistic& kernel, N total, N count) {
-  if (kernel.statistic == Statistic::Mean) return total / count;
+  if (kernel.statistic == Statistic::Mean) return divided(total, count, kernel.y_dtype);
   return kernel.statistic == Statistic::Rms ? root(total / count) : total;
 }
 
@@ -81,23 +88,25 @@ struct Moments {
 // A minimum is the maximum of the negated samples.
 template <class N>
 REEL_HD N oriented(const RunningStatistic& kernel, N x) {
-  return kernel.statistic == Statistic::Min ? x * splat<N>(-1) : x;
+  return x * splat<N>(kernel.statistic == Statistic::Min ? -1 : 1);
 }
 
-template <class N, bool kSkipsNan>
+// Its word holds bits that compare as integers do, which makes merging one instruction. There a NaN
+// lies above all numbers, or with its sign bit set below them.
+template <class N>
 struct Peak {
   N words[1];
 
-  REEL_HD static Peak none() { return {{splat<N>(kSkipsNan ? NAN : -INFINITY)}}; }
+  REEL_HD static Peak none() { return {{ordered_bits(splat<N>(-NAN))}}; }
   REEL_HD static Peak of(const RunningStatistic& kernel, N x, N /*step*/) {
-    return {{oriented(kernel, x)}};
+    const N for_nan = splat<N>(kernel.skips_nan != 0 ? -NAN : NAN);
+    return {{ordered_bits(choose(is_number(x), oriented(kernel, x), for_nan))}};
   }
   REEL_HD static Peak merged(const Peak& a, const Peak& b) {
-    const N larger = choose(b.words[0] > a.words[0], b.words[0], a.words[0]);
-    return {{choose(is_number(kSkipsNan ? a.words[0] : b.words[0]), larger, b.words[0])}};
+    return {{larger_bits(a.words[0], b.words[0])}};
   }
   REEL_HD N value(const RunningStatistic& kernel, N /*count*/) const {
-    return oriented(kernel, words[0]);
+    return oriented(kernel, ordered_bits(words[0]));
   }
 };
 
@@ -106,7 +115,7 @@ struct Winner {
   N words[2];  // the peak, its step
 
   REEL_HD static Winner none() {
-    return {{Peak<N, kSkipsNan>::none().words[0], splat<N>(kNoWinner)}};
+    return {{splat<N>(kSkipsNan ? NAN : -INFINITY), splat<N>(kNoWinner)}};
   }
   REEL_HD static Winner of(const RunningStatistic& kernel, N x, N step) {
     return {
@@ -126,16 +135,12 @@ struct Winner {
 /// Calls `visit.template operator()<Summary>()`. Peaks need no more digits than their samples.
 template <class Wide, class Narrow, class Visit>
 void with_summary(const RunningStatistic& kernel, Visit visit) {
-  const auto extreme = [&]<bool kSkipsNan>() {
-    if (kernel.keeps_winners != 0) return visit.template operator()<Winner<Wide, kSkipsNan>>();
-    if (kernel.x_dtype == DType::Float32)
-      return visit.template operator()<Peak<Narrow, kSkipsNan>>();
-    visit.template operator()<Peak<Wide, kSkipsNan>>();
-  };
-  if (kernel.is_extreme()) {
-    return kernel.skips_nan != 0 ? extreme.template operator()<true>()
-                                 : extreme.template operator()<false>();
-  }
+  if (kernel.keeps_winners != 0 && kernel.skips_nan != 0)
+    return visit.template operator()<Winner<Wide, true>>();
+  if (kernel.keeps_winners != 0) return visit.template operator()<Winner<Wide, false>>();
+  if (kernel.is_extreme() && kernel.x_dtype == DType::Float32)
+    return visit.template operator()<Peak<Narrow>>();
+  if (kernel.is_extreme()) return visit.template operator()<Peak<Wide>>();
   if (kernel.statistic == Statistic::Var) return visit.template operator()<Moments<Wide>>();
   if (kernel.skips_nan != 0) return visit.template operator()<CountedTotal<Wide>>();
   visit.template operator()<Total<Wide>>();

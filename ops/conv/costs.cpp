@@ -1,5 +1,5 @@
 // What a forward pass would take by each method, in nanoseconds for Float32. The CPU's rates were
-// fitted to benchmarks/conv_sweep.cpp on two cores with AVX2; a GPU's are estimates for an H100.
+// fitted to benchmarks/conv_methods.cpp on two cores with AVX2; a GPU's are estimates for an H100.
 #include <bit>
 
 #include "kernels/fft/fft.h"
@@ -16,7 +16,7 @@ struct Rates {
   double transform_call;
   int64_t largest_cached_fft;
 };
-constexpr Rates kCpu{1000, 0.06, 0.0115, 0.0125, 0.0125, 0.16, 0.055, 60, 8192};
+constexpr Rates kCpu{1000, 0.06, 0.0115, 0.0145, 0.0125, 0.2, 0.04, 60, 4096};
 constexpr Rates kGpu{4000, 0.002, 8e-5, 1.6e-4, 4e-5, 2e-3, 2e-4, 0, 16384};
 
 // Sizes as doubles, whose products cannot overflow.
@@ -68,8 +68,10 @@ struct Work {
     const auto size = static_cast<double>(whole_size);
     const double frames = std::ceil(((count - 1) * stride + 1) / (size - span + 1));
     const double beyond_cache = std::max(0.0, std::log2(size * width / rates.largest_cached_fft));
-    const double slowness = (on_gpu ? 1 : cpu_fft_slowness()) * (1 + 0.12 * beyond_cache) *
-                            (std::has_single_bit(static_cast<uint64_t>(whole_size)) ? 1 : 1.15);
+    const double slowness = (on_gpu ? 1 : cpu_fft_slowness()) * (1 + 0.25 * beyond_cache) *
+                            (whole_size % 3 == 0   ? 1.35
+                             : whole_size % 5 == 0 ? 1.1
+                                                   : 1);
     const double one =
         rates.transform_call +
         size * width * (std::log2(size) * rates.transform * slowness + 3 * rates.element);
