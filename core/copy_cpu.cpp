@@ -1,7 +1,6 @@
 // Copies run along the destination's innermost axis. Where the source is dense along another axis
 // (a transpose), they go tile by tile, so that both sides use whole cache lines.
-#include <cstring>
-
+#include "core/copy_bytes.h"
 #include "core/copy_kernel.h"
 #include "core/parallel.h"
 
@@ -18,7 +17,7 @@ void copy_run(char* to_bytes, int64_t to_stride, const char* from_bytes, int64_t
   const auto* from = reinterpret_cast<const From*>(from_bytes);
   if (to_stride == 1 && from_stride == 1) {
     if constexpr (std::is_same_v<To, From>) {
-      std::memcpy(to, from, length * sizeof(To));
+      copy_elements(to, from, length);
     } else {
       for (int64_t i = 0; i < length; ++i) to[i] = convert<To>(from[i]);
     }

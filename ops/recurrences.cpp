@@ -36,7 +36,13 @@ Coefficient checked(const char* op, const char* name, const Tensor& values, cons
 }
 
 Scan describe(ScanRule rule, const Tensor& x, int axis, const Tensors& values) {
-  Scan kernel{slabs_of(x.shape(), axis), {}, 1, rule, x.dtype(), 0, 0};
+  Scan kernel{slabs_of(x.shape(), axis),
+              {},
+              1,
+              rule,
+              x.dtype(),
+              0,
+              rule == ScanRule::Sum && !values[0].defined() ? 1 : 0};
   const Shape lanes = without_axis(x.shape(), axis);
   for (int k = 0; k < 2; ++k) {
     const Shape own = values[k].defined() ? values[k].shape() : Shape();

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <vector>
 
+#include "core/copy_bytes.h"
 #include "core/parallel.h"
 #include "kernels/fft/cpu_halves.h"
 #include "kernels/fft/cpu_plan.h"
@@ -75,7 +76,7 @@ void to_spectrum(const Fft& kernel, const Fft::Operands& operands, const Plan& p
     frame = row + start;
   } else {
     std::fill_n(frame, begin, Sample(0));
-    if (end > begin) std::copy_n(row + (start + begin), end - begin, frame + begin);
+    if (end > begin) copy_elements(frame + begin, row + (start + begin), end - begin);
     std::fill(frame + end, frame + kernel.size, Sample(0));
   }
   auto* spectrum = static_cast<Complex<T>*>(operands.output) + index * kernel.bins();
@@ -96,7 +97,7 @@ void to_signal(const Fft& kernel, const Fft::Operands& operands, const Plan& pla
   T* frame = static_cast<T*>(operands.output) + index / kernel.frames * kernel.length + start;
   if (count == kernel.size && is_aligned(frame)) return plan.library->run(first_buffer, frame);
   plan.library->run(first_buffer, second_buffer);
-  std::copy_n(static_cast<T*>(second_buffer), count, frame);
+  copy_elements(frame, static_cast<T*>(second_buffer), count);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // The steps that the padding does not touch are one block move.
+#include "core/copy_bytes.h"
 #include "core/parallel.h"
 #include "kernels/pad/pad.h"
 
@@ -17,7 +18,7 @@ void pad_steps(const Pad kernel, T* output, const T* input, int64_t slab, int64_
   if (high > low) {
     const int64_t source = is_backward ? slab * kernel.padded().length + low + kernel.left
                                        : slab * length + low - kernel.left;
-    std::copy_n(input + source * inner, (high - low) * inner, output + low * inner);
+    copy_elements(output + low * inner, input + source * inner, (high - low) * inner);
   }
   for (const auto& [from, to] : {std::pair(begin, low), {high, end}}) {
     for (int64_t step = from; step < to; ++step) {

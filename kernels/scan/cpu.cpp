@@ -2,6 +2,7 @@
 // the tensors. Otherwise groups of lanes, or of pieces of lanes, pass through transposed tiles.
 #include "core/parallel.h"
 #include "kernels/scan/cpu_steps.h"
+#include "kernels/scan/cpu_sums.h"
 #include "kernels/simd/flush_subnormals.h"
 
 namespace reel::detail {
@@ -219,25 +220,11 @@ class TiledScan {
   TileMover mover_;
 };
 
-// Unsigned, so that sums wrap around as in NumPy.
-void sum_integers(const Slabs& slabs, const uint64_t* x, uint64_t* y) {
-  const int64_t size = slabs.length * slabs.inner;
-  parallel_for(size > 0 ? slabs.outer : 0, grain_for(size), [&](Range range) {
-    for (int64_t first = range.begin * size; first < range.end * size; first += size) {
-      std::copy_n(x + first, slabs.inner, y + first);
-      for (int64_t i = first + slabs.inner; i < first + size; ++i) y[i] = y[i - slabs.inner] + x[i];
-    }
-  });
-}
-
 }  // namespace
 
 void Scan::cpu(const Operands& operands) const {
   if (slabs.lanes() == 0) return;
-  if (dtype == DType::Int64) {
-    return sum_integers(slabs, static_cast<const uint64_t*>(operands.input),
-                        static_cast<uint64_t*>(operands.output));
-  }
+  if (sums_serially()) return sum_serially(*this, operands);
   if (slabs.inner % kWidestVector == 0 && !varies() && !is_complex(dtype))
     return stream_through(*this, operands);
   with_wide_type(dtype, [&]<class Wide>() { TiledScan<Wide>(*this, operands).run(); });

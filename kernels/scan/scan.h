@@ -44,9 +44,9 @@ struct Scan {
   ScanCoefficient coefficients[2];
   int64_t piece_length;
   ScanRule rule;
-  DType dtype;  // Int64 too, for a forward Sum with no coefficient
+  DType dtype;  // Int64 too, for a forward cumsum
   int is_backward;
-  int unused;
+  int is_cumsum;  // real, with p = 1 and no state
 
   REEL_HD bool varies() const { return coefficients[0].step != 0 || coefficients[1].step != 0; }
   REEL_HD int64_t pieces() const {
@@ -70,6 +70,12 @@ struct Scan {
     return convert<Wide>(coefficients[which].constant);
   }
 
+  /// On the CPU. One long row does better in pieces, and adjacent lanes in vectors.
+  bool sums_serially() const {
+    const bool suits = slabs.inner < 8 && (slabs.lanes() > 1 || slabs.length < 32768);
+    return is_cumsum != 0 && (suits || dtype == DType::Int64);
+  }
+
   /// Sets piece_length.
   void cut_into_pieces(bool on_gpu) {
     const int64_t lanes = std::max<int64_t>(1, slabs.lanes());
@@ -79,7 +85,7 @@ struct Scan {
     if (on_gpu) {
       if (lanes < 32768 && slabs.length >= 256)
         piece_length = std::max<int64_t>(64, round_up(slabs.length * lanes / 131072, 32));
-    } else if (lanes < 8 && slabs.length >= 1024 && dtype != DType::Int64) {
+    } else if (lanes < 8 && slabs.length >= 1024 && !sums_serially()) {
       // An odd number of cache lines keeps the pieces in different sets.
       piece_length = std::clamp<int64_t>(slabs.length * lanes / 64, 64, 4096) / 32 * 32 + 16;
     }

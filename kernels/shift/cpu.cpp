@@ -1,7 +1,8 @@
-// Where a whole slab shares its shift, it is two or three block moves. Otherwise cells move one by
-// one, in the order of the result.
+// Where a whole slab shares its shift, it is two or three block moves. Otherwise the same stretches
+// move cell by cell, in tiles that stay in the cache.
 #include <cstring>
 
+#include "core/copy_bytes.h"
 #include "core/parallel.h"
 #include "kernels/shift/shift.h"
 
@@ -21,11 +22,11 @@ void move_slabs(const Shift& kernel, const Shift::Operands& operands) {
       const int64_t low = std::clamp(shift, begin, end);
       const int64_t high = std::clamp(shift + from_bytes, begin, end);
       if (low > begin && kernel.wraps != 0) {
-        std::memcpy(to + begin, from + (begin - shift + from_bytes), low - begin);
+        copy_bytes(to + begin, from + (begin - shift + from_bytes), low - begin);
       } else if (low > begin) {
         std::memset(to + begin, 0, low - begin);
       }
-      if (high > low) std::memcpy(to + low, from + (low - shift), high - low);
+      if (high > low) copy_bytes(to + low, from + (low - shift), high - low);
       if (end > high) std::memset(to + high, 0, end - high);
     }
   });
@@ -34,7 +35,7 @@ void move_slabs(const Shift& kernel, const Shift::Operands& operands) {
 // kCell is the cell's size if that is known when compiling, else 0.
 template <int64_t kCell>
 void move_cells(const Shift& kernel, const Shift::Operands& operands) {
-  constexpr int64_t kStrip = 64, kSteps = 256;
+  constexpr int64_t kStrip = 16, kSteps = 256;
   const int64_t cell = kCell != 0 ? kCell : kernel.cell_bytes, inner = kernel.slabs.inner;
   const int64_t strips = ceil_div(inner, kStrip), spans = ceil_div(kernel.result_length, kSteps);
   const int64_t cost = std::min(inner, kStrip) * std::min(kernel.result_length, kSteps);
@@ -43,21 +44,26 @@ void move_cells(const Shift& kernel, const Shift::Operands& operands) {
     for (int64_t item = range.begin; item < range.end; ++item) {
       const int64_t slab = item / spans / strips, first = item / spans % strips * kStrip;
       const int64_t width = std::min(kStrip, inner - first), begin = item % spans * kSteps;
-      int64_t shifts[kStrip];
-      for (int64_t i = 0; i < width; ++i)
-        shifts[i] = local.shift_of(operands, slab * inner + first + i);
-      const char* from =
-          static_cast<const char*>(operands.x) + (slab * local.slabs.length * inner + first) * cell;
-      for (int64_t t = begin; t < std::min(local.result_length, begin + kSteps); ++t) {
-        char* to = static_cast<char*>(operands.y) +
-                   ((slab * local.result_length + t) * inner + first) * cell;
-        for (int64_t i = 0; i < width; ++i) {
-          if (const int64_t source = local.source_of(t, shifts[i]); source >= 0) {
-            std::memcpy(to + i * cell, from + (source * inner + i) * cell, cell);
-          } else {
-            std::memset(to + i * cell, 0, cell);
-          }
-        }
+      const int64_t end = std::min(local.result_length, begin + kSteps),
+                    length = local.slabs.length;
+      for (int64_t column = first; column < first + width; ++column) {
+        const char* from =
+            static_cast<const char*>(operands.x) + (slab * length * inner + column) * cell;
+        char* to =
+            static_cast<char*>(operands.y) + (slab * local.result_length * inner + column) * cell;
+        const auto move = [&](int64_t low, int64_t high, int64_t by) {
+          for (int64_t t = low; t < high; ++t)
+            std::memcpy(to + t * inner * cell, from + (t - by) * inner * cell, cell);
+        };
+        const auto clear = [&](int64_t low, int64_t high) {
+          for (int64_t t = low; t < high; ++t) std::memset(to + t * inner * cell, 0, cell);
+        };
+        const int64_t shift = local.shift_of(operands, slab * inner + column);
+        const int64_t low = std::clamp(shift, begin, end),
+                      high = std::clamp(shift + length, begin, end);
+        local.wraps != 0 ? move(begin, low, shift - length) : clear(begin, low);
+        move(low, high, shift);
+        clear(high, end);
       }
     }
   });

@@ -11,7 +11,7 @@ template <class Wide, int kSteps>
 class LaneTiles {
  public:
   struct WarpShared {
-    Wide staged[kWarp][kSteps + 1];  // the extra column avoids bank conflicts
+    Wide staged[kWarp * (kSteps + 1)];  // an extra column avoids bank conflicts
     int64_t first[kWarp], length[kWarp];
   };
   static constexpr int64_t shared_bytes(int threads) {
@@ -28,8 +28,21 @@ class LaneTiles {
     shared_.first[lane_] = first;
     shared_.length[lane_] = length;
     __syncwarp();
-    for (int other = 0; other < kWarp; ++other)
-      longest_ = std::max(longest_, shared_.length[other]);
+    int64_t shortest = INT64_MAX;
+    const int64_t spacing = shared_.first[1] - shared_.first[0];
+    bool is_even = spacing >= 0 && spacing < (1 << 24);
+    for (int other = 0; other < kWarp; ++other) {
+      const int64_t other_length = shared_.length[other];
+      if (other_length == 0) continue;
+      longest_ = std::max(longest_, other_length);
+      shortest = std::min(shortest, other_length);
+      busy_ |= 1U << other;
+      is_even &= shared_.first[other] == shared_.first[0] + other * spacing;
+    }
+    plain_tiles_ = stride != 1 || is_even
+                       ? static_cast<int>(std::min<int64_t>(shortest / kSteps, INT32_MAX))
+                       : 0;
+    spacing_ = static_cast<int>(spacing);
   }
 
   /// The tiles of the warp's longest lane.
@@ -62,50 +75,69 @@ class LaneTiles {
   using Single = std::conditional_t<kIsComplex<Wide>, Complex<float>, float>;
   static constexpr int kLanesAtOnce = kWarp / kSteps;
 
-  // The element that this thread moves in turn i of a tile, or -1.
-  __device__ int64_t element_of(int64_t tile, int i) const {
-    const int owner = stride_ == 1 ? i * kLanesAtOnce + lane_ / kSteps : lane_;
-    const int64_t step = tile * kSteps + (stride_ == 1 ? lane_ % kSteps : i);
-    return step < shared_.length[owner] ? shared_.first[owner] + step * stride_ : -1;
+  // Calls visit(i, element) for each turn i of a tile in which this thread moves an element. In a
+  // plain tile every busy lane has all its steps, and an address is one multiply-add.
+  template <class Visit>
+  __device__ void for_each_turn(int64_t tile, Visit visit) const {
+    const bool is_staged = stride_ == 1;
+    const int first_owner = is_staged ? lane_ / kSteps : lane_,
+              owners = is_staged ? kLanesAtOnce : 0;
+    const int64_t first_step = tile * kSteps + (is_staged ? lane_ % kSteps : 0);
+    if (tile < plain_tiles_) {
+      const int64_t first = shared_.first[first_owner] + first_step * stride_;
+      const int64_t hop = is_staged ? kLanesAtOnce * spacing_ : stride_;
+      REEL_UNROLL
+      for (int i = 0; i < kSteps; ++i) {
+        if ((busy_ >> (first_owner + i * owners) & 1) != 0) visit(i, first + i * hop);
+      }
+      return;
+    }
+    REEL_UNROLL
+    for (int i = 0; i < kSteps; ++i) {
+      const int owner = first_owner + i * owners;
+      const int64_t step = first_step + (is_staged ? 0 : i);
+      if (step < shared_.length[owner]) visit(i, shared_.first[owner] + step * stride_);
+    }
   }
-  __device__ Wide& staged_for(int i) const {
-    return shared_.staged[i * kLanesAtOnce + lane_ / kSteps][lane_ % kSteps];
+
+  // Elements are staged at their own width, which halves the traffic for Float32.
+  template <class T>
+  __device__ void transpose(T (&held)[kSteps], bool to_lanes) const {
+    if (stride_ != 1) return;
+    T* staged = reinterpret_cast<T*>(shared_.staged);
+    T *by_lane = staged + lane_ * (kSteps + 1),
+      *by_turn = staged + lane_ / kSteps * (kSteps + 1) + lane_ % kSteps;
+    constexpr int kTurn = kLanesAtOnce * (kSteps + 1);
+    __syncwarp();
+    REEL_UNROLL
+    for (int i = 0; i < kSteps; ++i) (to_lanes ? by_turn[i * kTurn] : by_lane[i]) = held[i];
+    __syncwarp();
+    REEL_UNROLL
+    for (int i = 0; i < kSteps; ++i) held[i] = to_lanes ? by_lane[i] : by_turn[i * kTurn];
   }
 
   template <class T>
   __device__ void load(const T* array, int64_t tile, Wide (&values)[kSteps]) const {
+    T held[kSteps] = {};
+    for_each_turn(tile, [&](int i, int64_t at) { held[i] = array[at]; });
+    transpose(held, true);
     REEL_UNROLL
-    for (int i = 0; i < kSteps; ++i) {
-      const int64_t at = element_of(tile, i);
-      values[i] = convert<Wide>(at >= 0 ? array[at] : T(0));
-    }
-    if (stride_ != 1) return;
-    __syncwarp();
-    REEL_UNROLL
-    for (int i = 0; i < kSteps; ++i) staged_for(i) = values[i];
-    __syncwarp();
-    REEL_UNROLL
-    for (int i = 0; i < kSteps; ++i) values[i] = shared_.staged[lane_][i];
+    for (int i = 0; i < kSteps; ++i) values[i] = convert<Wide>(held[i]);
   }
 
   template <class T>
   __device__ void store(T* array, int64_t tile, const Wide (&values)[kSteps]) const {
-    if (stride_ == 1) {
-      __syncwarp();
-      REEL_UNROLL
-      for (int i = 0; i < kSteps; ++i) shared_.staged[lane_][i] = values[i];
-      __syncwarp();
-    }
+    T held[kSteps];
     REEL_UNROLL
-    for (int i = 0; i < kSteps; ++i) {
-      const int64_t at = element_of(tile, i);
-      if (at >= 0) array[at] = convert<T>(stride_ == 1 ? Wide(staged_for(i)) : Wide(values[i]));
-    }
+    for (int i = 0; i < kSteps; ++i) held[i] = convert<T>(values[i]);
+    transpose(held, false);
+    for_each_turn(tile, [&](int i, int64_t at) { array[at] = held[i]; });
   }
 
   WarpShared& shared_;
   int64_t stride_, longest_ = 0;
-  int lane_;
+  int lane_, plain_tiles_ = 0, spacing_ = 0;
+  unsigned busy_ = 0;  // a bit for each lane that has steps
 };
 
 }  // namespace reel::detail::cuda

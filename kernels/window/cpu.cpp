@@ -66,6 +66,7 @@ class Slider {
   using D = hn::DFromV<N>;
   using Word = hn::TFromD<D>;
   static constexpr int64_t kWidth = hn::MaxLanes(D()), kWords = sizeof(Summary) / sizeof(N);
+  static constexpr int64_t kSlot = kWidth * kWords;  // of the ring
   static constexpr int64_t kBatch = 1024;  // elements; with their overlap they fit in a plane
   static constexpr int64_t kPlane = kBatch + 4 * WindowItems::kWidestStrip + 8;
 
@@ -132,6 +133,18 @@ class Slider {
     return whole;
   }
 
+  // In pairs, which halves the chain of merges that wait for each other.
+  HWY_INLINE static void make_suffixes(Word* ring, int64_t count) {
+    Summary suffix = Summary::none();
+    for (; count >= 2; count -= 2) {
+      Word *later = ring + (count - 1) * kSlot, *earlier = later - kSlot;
+      const Summary last = load(later, kWidth), pair = Summary::merged(load(earlier, kWidth), last);
+      store(Summary::merged(last, suffix), later, kWidth);
+      store(suffix = Summary::merged(pair, suffix), earlier, kWidth);
+    }
+    if (count == 1) store(Summary::merged(load(ring, kWidth), suffix), ring, kWidth);
+  }
+
   // kPart is the steps of a window beyond its whole rows.
   template <int64_t kSteps, int64_t kPart = 0>
   HWY_NOINLINE void slide(int64_t at, int64_t first_row, int64_t rows) {
@@ -139,7 +152,6 @@ class Slider {
       if (kernel_.windows.size % kSteps != kPart)
         return slide<kSteps, kPart + 1>(at, first_row, rows);
     }
-    constexpr int64_t kSlot = kWidth * kWords;
     const int64_t width = items_.width, row = row_, block = block_;
     Word* const ring = ring_ + at * block * kWords;
     const Word* samples = samples_ + at;
@@ -163,10 +175,7 @@ class Slider {
       rows -= count;
       if (place + count < block) break;
       prefix = Summary::none();
-      for (Summary suffix = prefix; slot != ring; store(suffix, slot, kWidth)) {
-        slot -= kSlot;
-        suffix = Summary::merged(load(slot, kWidth), suffix);
-      }
+      make_suffixes(ring, block);
     }
     store(prefix, prefixes_ + at, kPlane);
   }
@@ -261,6 +270,7 @@ class Slider {
         Word* const to = samples_ + at;
         const auto lift = [&](auto scaled) HWY_ATTR {
           for_each_vector(length, [=](int64_t i, auto count) HWY_ATTR {
+            prefetch(x, offset + i + kBatch);
             const N steps_here = steps_at(offset + i, inverse_inner);
             store(Summary::of(kernel, scaled(load_some(x + offset + i, count), steps_here),
                               steps_here),
@@ -295,6 +305,7 @@ class Slider {
             const Word* const from = results_ + at;
             const auto put = [&](auto sizes_of) HWY_ATTR {
               for_each_vector(length, [=](int64_t i, auto count) HWY_ATTR {
+                prefetch(y, offset + i + kBatch);
                 const Summary summary = load(from + i, kPlane);
                 store_some(summary.value(kernel, sizes_of(offset + i)), y + offset + i, count);
                 if constexpr (kWords == 2) {
