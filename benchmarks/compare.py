@@ -15,7 +15,6 @@ from typing import Any
 import chart
 import numpy as np
 import peers
-import safetensors.torch
 import scipy.fft
 import torch
 
@@ -85,8 +84,10 @@ def time_peer(work: Work, device: str, seconds: float, best: float) -> float:
 
 def fastest_peer(row: dict[str, Any], export: Path, seconds: float) -> tuple[float, str, float]:
     """Its time, its name, and how far its results are from ours."""
-    saved = safetensors.torch.load(export.read_bytes())
-    saved = {name: values.to(row["device"], copy=True) for name, values in saved.items()}
+    saved = {}
+    for path in export.iterdir():
+        saved[path.stem] = torch.as_tensor(np.load(path)).to(row["device"], copy=True)
+        path.unlink()
     inputs = [saved[name] for name in sorted(saved) if name.startswith("input")]
     best = (float("inf"), "", 0.0)
     for peer in peers.OPS[row["label"]](peers.Call(inputs, int(row["axis"]), int(row["size"]))):
@@ -120,7 +121,7 @@ def main() -> int:
     print("|---|--:|--:|--:|--:|--:|")
     ratios, disagreements = {}, []
     with tempfile.TemporaryDirectory() as folder, scipy.fft.set_workers(-1):
-        export = Path(folder, "run.safetensors")
+        export = Path(folder)
         for name in subprocess.check_output(listing, text=True).split():
             workload = name.removesuffix("/real_time")
             row = time_reel(command, workload, arguments.seconds, export)

@@ -1,7 +1,7 @@
 // Google Benchmark over the workloads, with flags of its own:
 //   --sweep          the sweep's workloads in place of the usual ones
 //   --conv-methods   conv1d by each method
-//   --export=FILE    for compare.py: saves the inputs and results, and counts the limits
+//   --export=FOLDER  for compare.py: saves the inputs and results, and counts the limits
 #include <benchmark/benchmark.h>
 
 #include <chrono>
@@ -36,7 +36,7 @@ benchmark::UserCounters export_run(const std::string& path, const Workload& work
   for (size_t i = 0; i < inputs.size(); ++i) all["input" + std::to_string(i)] = inputs[i];
   for (size_t i = 0; i < results.size(); ++i) all["result" + std::to_string(i)] = results[i];
   if (dy.defined()) all["dy"] = dy;
-  reel::save_safetensors(path, all);
+  for (const auto& [name, tensor] : all) reel::save_npy(path + "/" + name + ".npy", tensor);
 
   int64_t bytes = 0;
   for (const auto& [name, tensor] : all) bytes += tensor.numel() * reel::size_of(tensor.dtype());

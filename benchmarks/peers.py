@@ -117,7 +117,10 @@ def fir(call: Call) -> list[Peer]:
 
 
 def allpole(_: Call) -> list[Peer]:
-    return [Peer("torchlpc", torchlpc.sample_wise_lpc)] if torchlpc else []
+    peers = [Peer("torchlpc", torchlpc.sample_wise_lpc)] if torchlpc else []
+    if varying := optional("philtorch.lpv"):
+        peers.append(Peer("philtorch", lambda x, a: varying.allpole(a, x)))
+    return peers
 
 
 def ema(call: Call) -> list[Peer]:
@@ -206,7 +209,10 @@ def circular(call: Call) -> list[Peer]:
     def by_scipy(x: Any, h: Any) -> Any:
         return scipy.fft.irfft(scipy.fft.rfft(x) * scipy.fft.rfft(h), call.length)
 
-    return [Peer("torch.fft", lambda x, h: spectral(x, h, call.length)), Peer("SciPy", by_scipy, True)]
+    return [
+        Peer("torch.fft", lambda x, h: spectral(x, h, call.length)),
+        Peer("SciPy", by_scipy, True),
+    ]
 
 
 def convolve(call: Call) -> list[Peer]:

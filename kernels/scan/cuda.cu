@@ -1,5 +1,6 @@
 // A thread runs one piece of one lane, a tile of steps at a time. Between the two passes, a block
-// for each lane carries the state through its pieces.
+// for each lane carries the state through its pieces. Many adjacent lanes with a constant
+// coefficient take a leaner kernel, whose few registers leave room for more loads in flight.
 #include "kernels/scan/scan.h"
 #include "kernels/simt/lane_tile.cuh"
 
@@ -125,6 +126,40 @@ __global__ void __launch_bounds__(kThreads, 1)
   }
 }
 
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    stream_lanes(const __grid_constant__ Scan kernel,
+                 const __grid_constant__ Scan::Operands operands) {
+  const int64_t lane = cuda::thread_index(), length = kernel.slabs.length;
+  if (lane >= kernel.slabs.lanes()) return;
+  const bool is_backward = kernel.is_backward != 0;
+  const int64_t stride = is_backward ? -kernel.slabs.inner : kernel.slabs.inner;
+  const int64_t first = kernel.slabs.first_of(lane) - (is_backward ? (length - 1) * stride : 0);
+  const T* __restrict__ input = static_cast<const T*>(operands.input) + first;
+  T* __restrict__ output = static_cast<T*>(operands.output) + first;
+  const auto p =
+      kernel.coefficient<double>(operands, 0, kernel.coefficients[0].of_lane.offsets(lane)[0]);
+  const double q = kernel.rule == ScanRule::Sum ? 1 : 1 - p;
+  auto state = initial_state<double>(operands, lane);
+  const auto step = [&](double value) {
+    if (!is_backward) return static_cast<T>(state = p * state + q * value);
+    const double u = value + state;
+    state = u == 0 ? 0 : p * u;
+    return static_cast<T>(u == 0 ? 0 : q * u);
+  };
+  int64_t t = 0;
+  for (; t + kSteps <= length; t += kSteps) {
+    T values[kSteps];
+    REEL_UNROLL
+    for (int i = 0; i < kSteps; ++i) values[i] = input[(t + i) * stride];
+    REEL_UNROLL
+    for (int i = 0; i < kSteps; ++i) output[(t + i) * stride] = step(values[i]);
+  }
+  REEL_NO_UNROLL
+  for (; t < length; ++t) output[t * stride] = step(input[t * stride]);
+  if (operands.final != nullptr) static_cast<double*>(operands.final)[lane] = state;
+}
+
 // Each thread composes a share of the pieces, one carries the state through the shares, and each
 // then carries it through its own.
 template <class Wide>
@@ -187,6 +222,11 @@ void scan(const Scan& kernel, const Scan::Operands& operands, Stream stream) {
 
 void Scan::cuda(const Operands& operands, Stream stream) const {
   if (dtype == DType::Int64) return scan<int64_t, false>(*this, operands, stream);
+  if (is_floating(dtype) && slabs.inner >= 8 && pieces() == 1 && !varies() &&
+      rule != ScanRule::Envelope && operands.gaps == nullptr && operands.output != nullptr) {
+    return cuda::start(dtype == DType::Float32 ? stream_lanes<float> : stream_lanes<double>,
+                       cuda::grid_for(slabs.lanes(), kThreads), stream, *this, operands);
+  }
   with_wide_type(dtype, [&]<class Wide>() {
     (is_backward != 0 ? scan<Wide, true> : scan<Wide, false>)(*this, operands, stream);
   });

@@ -15,6 +15,7 @@ HERE = Path(__file__).resolve().parent
 TOTAL_SECONDS = 465
 SANITIZED_TESTS = "Op.HasTheGradientsOfItsReference/{}_cuda"
 SANITIZED_OPS = ["add", "sum", "max", "mse_loss", "biquad", "lfilter_*", "sosfilt*", "allpole"]
+SANITIZED_OPS += ["envelope", "roll", "running_m*6", "conv1d0_*", "matmul"]
 
 
 @dataclass
@@ -41,13 +42,11 @@ def sanitizer_part(tool: str) -> Part:
 
 def benchmark_parts() -> list[Part]:
     ours = program("reel_benchmarks")
-    compare = [sys.executable, str(HERE / "compare.py"), ours, "--seconds=0.3"]
+    compare = [sys.executable, str(HERE / "compare.py"), ours, "--seconds=0.1"]
     # A peer that gives each row one GPU thread would spend the time limit on the longest rows.
     return [
         Part("benchmarks", [ours, "--benchmark_min_time=0.1"], 45),
-        Part(
-            "peers", [*compare, "--filter=^(step|copy|lfilter_(tiny|batch/|order8)|sosfilt)"], 110
-        ),
+        Part("peers", [*compare, "--filter=-lfilter_(long|fir|batch_)"], 110),
     ]
 
 
