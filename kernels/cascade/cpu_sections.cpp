@@ -19,7 +19,7 @@ namespace {
 // kCount entries of a LaneArray, for kVectors vectors of lanes, in registers.
 template <class Wide, int kCount, int kVectors = 1>
 struct Held {
-  Pack<Wide> packs[kVectors][kCount];
+  Pack<Wide> packs[kVectors][kCount] = {};
 
   HWY_INLINE explicit Held(const double* words) {
     REEL_SIMD_UNROLL

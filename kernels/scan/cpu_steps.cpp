@@ -95,7 +95,7 @@ struct Stepper {
 
   template <bool kBackward, int kVectors>
   HWY_INLINE static void run_vectors(const ScanSteps& run, int64_t first) {
-    P states[kVectors];
+    P states[kVectors] = {};
     REEL_SIMD_UNROLL
     for (int v = 0; v < kVectors; ++v) states[v] = P::load(run.state + first + v * kLanes);
     for (int64_t s = 0; s < run.steps; ++s) {

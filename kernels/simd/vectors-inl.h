@@ -57,7 +57,8 @@ HWY_INLINE void store_narrow(Vector vector, T* address) {
   hn::StoreU(narrow_to<T>(vector), hn::Rebind<T, Doubles>(), address);
 }
 
-/// One vector of lanes out of a tile or a LaneArray.
+/// One vector of lanes out of a tile or a LaneArray. Always initialise it: on NEON, GCC builds the
+/// implicit constructor of a struct of vectors for the wrong target.
 template <class Wide>
 struct Pack;
 

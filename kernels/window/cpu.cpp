@@ -108,7 +108,7 @@ class Slider {
 
  private:
   HWY_INLINE static Summary load(const Word* at, int64_t plane) {
-    Summary summary;
+    Summary summary = {};
     REEL_SIMD_UNROLL
     for (int k = 0; k < kWords; ++k) summary.words[k] = hn::LoadU(D(), at + k * plane);
     return summary;
