@@ -108,6 +108,7 @@ def main() -> int:
     parser.add_argument("program", help="the reel_benchmarks program")
     parser.add_argument("--filter", default=".", help="a regular expression for workloads")
     parser.add_argument("--seconds", type=float, default=1.0, help="for each timing")
+    parser.add_argument("--rounds", type=int, default=1, help="the lowest medians count")
     parser.add_argument("--sweep", action="store_true", help="over shapes, axes, sizes and widths")
     parser.add_argument("--chart", type=Path, help="an SVG file for the ratios")
     arguments = parser.parse_args()
@@ -119,15 +120,21 @@ def main() -> int:
     print(f"{peers.versions()}; {os.cpu_count()} cores\n")
     print("| Workload | reel | Fastest peer | Ratio | Share of the limit | Difference |")
     print("|---|--:|--:|--:|--:|--:|")
+    names = subprocess.check_output(listing, text=True).replace("/real_time", "").split()
+    runs: dict[str, list[Any]] = {name: [] for name in names}
     ratios, disagreements = {}, []
     with tempfile.TemporaryDirectory() as folder, scipy.fft.set_workers(-1):
-        export = Path(folder)
-        for name in subprocess.check_output(listing, text=True).split():
-            workload = name.removesuffix("/real_time")
-            row = time_reel(command, workload, arguments.seconds, export)
-            ours = row["real_time"]
-            theirs, peer, error = fastest_peer(row, export, arguments.seconds)
-            limit, kind = max((row["memory_us"], "copy"), (row["arithmetic_us"], "FMA"))
+        for workload in names * arguments.rounds:
+            row = time_reel(command, workload, arguments.seconds, Path(folder))
+            runs[workload].append((row, fastest_peer(row, Path(folder), arguments.seconds)))
+            if len(runs[workload]) < arguments.rounds:
+                continue
+            ours, memory, arithmetic = (
+                min(each[key] for each, _ in runs[workload])
+                for key in ("real_time", "memory_us", "arithmetic_us")
+            )
+            theirs, peer, error = min(fastest for _, fastest in runs[workload])
+            limit, kind = max((memory, "copy"), (arithmetic, "FMA"))
             cells = [workload, show(ours), "", "", f"{limit / ours:.0%} {kind}", ""]
             if peer:
                 ratios[workload] = theirs / ours

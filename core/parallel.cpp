@@ -52,13 +52,16 @@ void run_in_parallel(int64_t count, int64_t grain, void (*call)(const void*, Ran
   const int threads = num_threads();
   if (threads == 1) return call(body, Range{0, count, 0});
   arena_of(threads).execute([&] {
+    const tbb::blocked_range<int64_t> all(0, count, grain);
+    const auto run = [&](const tbb::blocked_range<int64_t>& part) {
+      call(body, Range{part.begin(), part.end(), tbb::this_task_arena::current_thread_index()});
+    };
     // A static split gives each core the same part of consecutive ops, which is then in its cache.
-    tbb::parallel_for(
-        tbb::blocked_range<int64_t>(0, count, grain),
-        [&](const tbb::blocked_range<int64_t>& part) {
-          call(body, Range{part.begin(), part.end(), tbb::this_task_arena::current_thread_index()});
-        },
-        tbb::static_partitioner());
+    // Work too large for that is balanced instead, since a core may be shared with others.
+    constexpr int64_t kMostStaticGrains = 8;
+    if (count / grain <= kMostStaticGrains * threads)
+      return tbb::parallel_for(all, run, tbb::static_partitioner());
+    tbb::parallel_for(all, run, tbb::auto_partitioner());
   });
 }
 
