@@ -36,7 +36,8 @@ benchmark::UserCounters export_run(const std::string& path, const Workload& work
   for (size_t i = 0; i < inputs.size(); ++i) all["input" + std::to_string(i)] = inputs[i];
   for (size_t i = 0; i < results.size(); ++i) all["result" + std::to_string(i)] = results[i];
   if (dy.defined()) all["dy"] = dy;
-  for (const auto& [name, tensor] : all) reel::save_npy(path + "/" + name + ".npy", tensor);
+  for (const auto& [name, tensor] : all)
+    reel::save_npy(std::filesystem::path(path) / (name + ".npy"), tensor);
 
   int64_t bytes = 0;
   for (const auto& [name, tensor] : all) bytes += tensor.numel() * reel::size_of(tensor.dtype());
