@@ -23,7 +23,7 @@ foreach(library IN LISTS libraries)
   file(COPY_FILE ${library} ${BUNDLE}/lib/${name})
 endforeach()
 
-file(GLOB binaries ${BUNDLE}/bin/*)
+file(GLOB binaries ${BUNDLE}/bin/* ${BUNDLE}/lib/libreel*)
 execute_process(COMMAND strip ${binaries} COMMAND_ERROR_IS_FATAL ANY)
 
 file(GLOB_RECURSE contents ${BUNDLE}/*)
