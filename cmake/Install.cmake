@@ -18,12 +18,12 @@ configure_package_config_file(
 write_basic_package_version_file(
   ${PROJECT_BINARY_DIR}/reel-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/reel-config.cmake ${PROJECT_BINARY_DIR}/reel-config-version.cmake
-              cmake/Distributed.cmake cmake/Fftw.cmake cmake/Sndfile.cmake
+              cmake/Distributed.cmake cmake/Sndfile.cmake
         DESTINATION ${package_dir})
 
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
-# A shared reel finds CUDA's libraries where it was built against them.
+# A shared reel finds its dependencies where it was built against them.
 set_target_properties(reel PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(PROJECT_IS_TOP_LEVEL)

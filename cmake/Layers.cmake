@@ -43,7 +43,7 @@ endfunction()
 
 function(reel_add_layer layer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/core/cuda/[^/]*$|/(builtin|fftw|without_cuda)[.]cpp$")
+  list(FILTER sources EXCLUDE REGEX "/core/cuda/[^/]*$|/without_cuda[.]cpp$")
   reel_unite_by_folder(${sources})
   reel_add_objects(reel_${layer} ${sources})
   target_link_libraries(reel_${layer} PRIVATE TBB::tbb hwy::hwy)

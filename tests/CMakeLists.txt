@@ -43,9 +43,6 @@ endif()
 if(REEL_SANITIZE)
   target_compile_definitions(reel_tests PRIVATE REEL_TEST_SANITIZED)
 endif()
-if(REEL_HAS_FFTW)
-  set_source_files_properties(support/real_time.cpp PROPERTIES COMPILE_DEFINITIONS REEL_WITH_FFTW)
-endif()
 if(TARGET reel::audio)
   target_sources(reel_tests PRIVATE audio/audio_test.cpp)
   target_link_libraries(reel_tests PRIVATE reel::audio)
@@ -87,8 +84,6 @@ if(REEL_EMULATE_CUDA)
   # no cudaFree waits for the queue, so a missing synchronisation shows.
   reel_add_suite(emulated_ops "*Op.*_cuda" REEL_REQUIRE_GPU=1 REEL_MEMORY_CACHE=0)
   reel_add_suite(emulated "*/cuda:EmulatedLibrary.*:Grids.*" REEL_REQUIRE_GPU=1)
-
-  reel_add_suite(cpu_fft "HostTransforms.*:Processors.Refuse*:Op.*fft*_cpu")
 
   reel_emulate_kernels(${probes} cuda/planted_bugs_test.cu)
   reel_add_test_program(reel_emulator_tests ${probes} cuda/planted_bugs_test.cu)

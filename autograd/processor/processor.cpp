@@ -14,7 +14,6 @@
 #include "core/program/recorder.h"
 #include "core/program/uses.h"
 #include "core/tensor/copy.h"
-#include "kernels/linear/fft/fft.h"
 #include "kernels/optimizer/update/update.h"
 #include "kernels/support/cpu/flush_subnormals.h"
 
@@ -49,13 +48,6 @@ void refuse_hazards(const Program& program) {
       fail(kProcessor,
            "backward and zero_grad may take a lock, so a step cannot train. Train outside it");
     if (command.type->communicates) fail(kProcessor, command.name, " waits for other processes");
-#ifdef REEL_WITH_FFTW
-    if (command.as<Fft>() != nullptr) {
-      fail(kProcessor, command.name,
-           " may allocate, since this reel was built with FFTW. Build it with "
-           "REEL_FFT=builtin, or give convolutions Method::Direct");
-    }
-#endif
   }
 }
 

@@ -21,9 +21,8 @@ def test_the_wheel_stands_alone(tmp_path):
     folder = Path(reel.__file__).parent
     assert ROOT / "python" not in folder.parents
     assert (folder / "py.typed").exists() and (folder / "_core.pyi").exists()
-    assert not re.search(
-        "torch|fftw", subprocess.check_output(["ldd", reel._core.__file__], text=True)
-    )
+    libraries = subprocess.check_output(["ldd", reel._core.__file__], text=True)
+    assert not re.search("torch|cublas|cufft", libraries)
     assert [each for each in metadata.requires("reel") if "extra" not in each] == ["numpy>=1.24"]
     assert reel.__version__ == metadata.version("reel")
     code = "import sys, reel.signal; print('torch' in sys.modules, 'scipy' in sys.modules)"

@@ -97,8 +97,7 @@ std::map<std::string, WithState> ops_with_a_state() {
          return Filtered{running_median(line, 31, {.window = Window::Valid}),
                          slice(line, 1, -30, INT64_MAX)};
        }}};
-  if (!uses_fftw())
-    ops["conv_fft"] = convolving(randn({2, 1, 700}), {.groups = 2, .method = Method::Fft});
+  ops["conv_fft"] = convolving(randn({2, 1, 700}), {.groups = 2, .method = Method::Fft});
   return ops;
 }
 
@@ -276,9 +275,6 @@ TEST(Processors, RefuseWhatTheyCannotPlay) {
                  tape.backward(sum(x * gain));
                  return x;
                }});
-  if (uses_fftw()) {
-    EXPECT_ERROR("fft may allocate", Processor{[](const Tensor& x) { return real(fft(x)); }});
-  }
 }
 
 TEST(Processors, WarnOfAFilterWithoutAState) {

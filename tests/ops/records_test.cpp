@@ -176,7 +176,7 @@ TEST_P(Op, ReplaysAsItRunsEagerly) {
 }
 
 TEST_P(Op, IsSafeInAnAudioCallback) {
-  if (device.is_cuda() || uses_fftw()) GTEST_SKIP() << "a Processor needs the CPU, and no FFTW";
+  if (device.is_cuda()) GTEST_SKIP() << "a Processor needs the CPU";
   std::vector<std::pair<Tensors, Tensor>> calls;
   for (const Sample& sample : record().samples) {
     const Tensors inputs = random(sample, false);

@@ -92,12 +92,4 @@ namespace reel::test {
                                                                         : "it crashes");
 }
 
-bool uses_fftw() {
-#ifdef REEL_WITH_FFTW
-  return true;
-#else
-  return false;
-#endif
-}
-
 }  // namespace reel::test

@@ -8,7 +8,4 @@ namespace reel::test {
 /// call. Under the sanitizers, which do such things themselves, it only runs it.
 ::testing::AssertionResult is_real_time_safe(const std::function<void()>& work);
 
-/// FFTW may allocate, so a Processor refuses it.
-bool uses_fftw();
-
 }  // namespace reel::test

@@ -1,5 +1,5 @@
 // Threads share out the frames, and hand them to one complex plan. A frame passes through a buffer
-// if it is padded or misaligned, or if it is real and of odd size.
+// if it is padded, or if it is real and of odd size.
 #include <tuple>
 
 #include "core/fail.h"
@@ -38,11 +38,6 @@ struct CpuPlan : FftPlan {
   }
 };
 
-[[noreturn]] void fail_for_memory(const Fft& kernel) {
-  fail("out of memory", "no room for the tables and buffers of ", kernel.name(), " at size ",
-       kernel.size);
-}
-
 std::shared_ptr<CpuPlan> find_plan(const Fft& kernel) try {
   static auto* const cache =
       new PlanCache<std::tuple<FftKind, int64_t, DType, uintptr_t>, CpuPlan>();
@@ -50,7 +45,7 @@ std::shared_ptr<CpuPlan> find_plan(const Fft& kernel) try {
   return cache->find({kernel.kind, kernel.size, kernel.dtype, reinterpret_cast<uintptr_t>(make)},
                      [&] { return std::make_shared<CpuPlan>(kernel, make); });
 } catch (const std::bad_alloc&) {
-  fail_for_memory(kernel);
+  fail("out of memory", "no room for the tables of ", kernel.name(), " at size ", kernel.size);
 }
 
 template <class T>
@@ -73,7 +68,7 @@ class Framer {
       for (int64_t i = 0; i < count; ++i) {
         inputs[i] = input_of(first + i, buffer(i));
         void* place = place_of_output(first + i);
-        outputs[i] = place != nullptr && is_aligned(place) ? place : buffer(batch + i);
+        outputs[i] = place != nullptr ? place : buffer(batch + i);
       }
       plan_.complex->run(inputs, outputs, count, buffer(2 * batch));
       for (int64_t i = 0; i < count; ++i) {
@@ -83,9 +78,6 @@ class Framer {
   }
 
  private:
-  bool is_aligned(const void* address) const {
-    return (reinterpret_cast<uintptr_t>(address) & (plan_.complex->alignment - 1)) == 0;
-  }
   int64_t start_of(int64_t index) const {
     return kernel_.first + index % kernel_.frames * kernel_.hop;
   }
@@ -110,7 +102,7 @@ class Framer {
     const int64_t start = start_of(index), begin = std::clamp<int64_t>(-start, 0, kernel_.take);
     const int64_t end = std::clamp(kernel_.length - start, begin, kernel_.take);
     if constexpr (std::is_same_v<Sample, Buffered>) {
-      if (end - begin == kernel_.size && is_aligned(row + start)) return row + start;
+      if (end - begin == kernel_.size) return row + start;
       if (end > begin) copy_elements(buffer + begin, row + (start + begin), end - begin);
     } else {
       for (int64_t i = begin; i < end; ++i) buffer[i] = row[start + i];
@@ -164,10 +156,9 @@ Fft::Plan Fft::prepare(Device device) const {
   return device.is_cuda() ? find_gpu_plan(*this, device.index()) : find_plan(*this);
 }
 
-void Fft::cpu(const Operands& operands, const Plan& prepared, Share share) const try {
+void Fft::cpu(const Operands& operands, const Plan& prepared, Share share) const {
   if (transforms() == 0) return;
   const auto& plan = static_cast<const CpuPlan&>(*prepared);
-  plan.complex->require_room_for(std::min<int64_t>(transforms(), num_threads()));
   with_floating_type(dtype, [&]<class T>() {
     const int64_t grain = std::max(grain_for(2 * size), plan.complex->batch);
     parallel_for(share, transforms(), grain, [&](Range range) {
@@ -176,8 +167,6 @@ void Fft::cpu(const Operands& operands, const Plan& prepared, Share share) const
                           slot_of(range, transforms()) * plan.bytes_for_worker());
     });
   });
-} catch (const std::bad_alloc&) {
-  fail_for_memory(*this);
 }
 
 }  // namespace reel::detail

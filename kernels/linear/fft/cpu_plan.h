@@ -1,4 +1,4 @@
-// Complex transforms of one size on the CPU: builtin.cpp's or fftw.cpp's, as the build chooses.
+// Complex transforms of one size on the CPU.
 #pragma once
 
 #include "kernels/linear/fft/fft.h"
@@ -9,13 +9,10 @@ class CpuFftPlan {
  public:
   static constexpr int64_t kLargestBatch = 16;
 
-  int64_t batch = 1;      ///< the most transforms that one run takes
-  int64_t alignment = 1;  ///< of inputs and outputs, in bytes
+  int64_t batch = 1;  ///< the most transforms that one run takes
   int64_t work_bytes = 0;
 
   virtual ~CpuFftPlan() = default;
-  /// Throws std::bad_alloc if that many runs could fail for want of memory without throwing.
-  virtual void require_room_for(int64_t /*runs_at_once*/) const {}
   /// The arrays are all separate, and `work` is aligned to 64 bytes. Many threads may call it at
   /// once.
   virtual void run(const void* const* inputs, void* const* outputs, int64_t count,

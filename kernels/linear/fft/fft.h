@@ -36,9 +36,7 @@ struct Fft {
 
   int64_t scratch_bytes(Device device) const;
   Plan prepare(Device device) const;
-  /// At larger sizes FFTW allocates, and so may throw.
-  static constexpr int64_t kLargestSliced = 1 << 14;
-  Slicing slicing() const { return {size <= kLargestSliced ? rows : 1, 0b11}; }
+  Slicing slicing() const { return {rows, 0b11}; }
 
   const char* name() const {
     constexpr const char* kNames[] = {"fft", "ifft", "rfft", "irfft"};
@@ -50,7 +48,7 @@ struct Fft {
 
 Fft::Plan find_gpu_plan(const Fft& kernel, int device);
 
-/// The libraries count in int, and Bluestein's method doubles a size.
+/// Bluestein's method doubles a size, and cuFFT's tables count in int.
 inline constexpr int64_t kLargestFft = int64_t{1} << 29;
 
 /// Whether the size has no prime factor above 5.

@@ -7,7 +7,7 @@
 #include "kernels/linear/fft/unit_roots.h"
 #include "kernels/support/cpu/tile.h"
 
-#define HWY_TARGET_INCLUDE "kernels/linear/fft/builtin.cpp"
+#define HWY_TARGET_INCLUDE "kernels/linear/fft/cpu_plan.cpp"
 #include "kernels/support/cpu/each_target.h"
 
 #include "kernels/linear/fft/panel-inl.h"
