@@ -80,7 +80,10 @@ function(reel_add_cuda_back_end)
     # A map must round as it does within a fused program.
     set_source_files_properties(kernels/array/map/cuda.cu kernels/array/fused/cuda.cu
                                 PROPERTIES COMPILE_OPTIONS --fmad=false)
-    target_link_libraries(reel PRIVATE CUDA::cudart_static CUDA::cublas CUDA::cufft)
+    target_sources(reel_cuda PRIVATE core/cuda/libraries.cpp)
+    set_source_files_properties(core/cuda/libraries.cpp PROPERTIES
+      COMPILE_DEFINITIONS REEL_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+    target_link_libraries(reel PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
   endif()
 endfunction()
 

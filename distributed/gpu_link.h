@@ -22,9 +22,7 @@ class GpuLink {
   static std::unique_ptr<GpuLink> connect(MPI_Comm communicator, Device device);
 
   virtual ~GpuLink() = default;
-  /// First `before` runs on a thread of CUDA's, in the stream's order, whenever the work does.
-  virtual void enqueue(const Transfer& transfer, void* data, Stream stream, void (*before)(void*),
-                       void* argument) = 0;
+  virtual void enqueue(const Transfer& transfer, void* data, Stream stream) = 0;
   /// After a fault, NCCL's clean-up could wait for the other ranks.
   virtual void abandon() = 0;
 };

@@ -37,10 +37,6 @@ Group::Group(MPI_Comm communicator) {
   roll_call_.emplace(communicator_, size);
   device = take_place(communicator_);
   if (!device.is_cuda()) return;
-  int level = 0;
-  MPI_Query_thread(&level);
-  if (level < MPI_THREAD_SERIALIZED)
-    fail("World", "on GPUs, MPI must be started with MPI_THREAD_SERIALIZED or more");
   gpu_link_ = GpuLink::connect(communicator_, device);
   if (gpu_link_ == nullptr)
     fail("World", "this reel was built without NCCL; install it, or set REEL_DEVICE=cpu");
@@ -63,23 +59,20 @@ std::shared_ptr<Group> Group::with_number(int number) {
   fail("World", "it has ended");
 }
 
-void Group::wait_for_all_gpus() {
-  const std::scoped_lock lock(groups_mutex);
-  for (const auto& each : groups) {
-    if (const auto group = each.lock()) group->wait_for_gpu();
-  }
-}
-
-// Queued transfers have their roll calls still to come, and those must stay in order.
+// The other ranks need the transfers that this one has agreed to.
 void Group::wait_for_gpu() const {
   if (device.is_cuda()) cuda::drain(device.index());
 }
 
+void Group::agree(const Intent& intent) {
+  const std::scoped_lock lock(mpi_mutex_);
+  roll_call_->agree(intent);
+}
+
 void Group::run(const Transfer& transfer, void* data) {
   constexpr int64_t kMostAtOnce = 1 << 30;
-  wait_for_all_gpus();
   const std::scoped_lock lock(mpi_mutex_);
-  roll_call_->agree(transfer.intent);
+  agree(transfer.intent);
   for (int64_t done = 0; done < transfer.count; done += kMostAtOnce) {
     const auto count = static_cast<int>(std::min(kMostAtOnce, transfer.count - done));
     if (transfer.intent.call == Call::Broadcast) {
@@ -92,26 +85,13 @@ void Group::run(const Transfer& transfer, void* data) {
   }
 }
 
-void Group::agree_or_abort(void* note) {
-  const auto& [group, intent] = *static_cast<const Note*>(note);
-  const std::scoped_lock lock(group->mpi_mutex_);
-  try {
-    group->roll_call_->agree(intent);
-  } catch (const Error& error) {
-    abort_job(error.what());
-  }
-}
-
 void Group::enqueue(const Transfer& transfer, void* data, Stream stream) {
-  std::unique_lock lock(notes_mutex_);
-  const Note& note = *notes_.emplace(this, transfer.intent).first;
-  lock.unlock();
-  gpu_link_->enqueue(transfer, data, stream, agree_or_abort, const_cast<Note*>(&note));
+  gpu_link_->enqueue(transfer, data, stream);
 }
 
 void Group::leave(bool is_by_exception) {
   if (has_left_) return;
-  wait_for_all_gpus();
+  wait_for_gpu();
   has_thrown_ = is_by_exception;
   if (has_thrown_) {
     if (gpu_link_ != nullptr) gpu_link_->abandon();
@@ -125,7 +105,7 @@ void Group::leave(bool is_by_exception) {
 int Group::when_forgotten(MPI_Comm /*self*/, int /*key*/, void* held, void* /*unused*/) {
   const std::unique_ptr<std::shared_ptr<Group>> owner(static_cast<std::shared_ptr<Group>*>(held));
   Group& group = **owner;
-  wait_for_all_gpus();
+  group.wait_for_gpu();
   group.roll_call_->start_leaving(Call::Leave);
   if (!group.roll_call_->finish_leaving(group.has_thrown_ ? kLastSeconds : INFINITY))
     abort_job(join("rank ", group.rank, " has thrown an exception, so the job ends"));

@@ -3,7 +3,6 @@
 
 #include <mutex>
 #include <optional>
-#include <set>
 
 #include "distributed/gpu_link.h"
 
@@ -16,11 +15,10 @@ class Group {
   /// Commands hold no pointers, so they know a group by its number. Throws if it has gone.
   static std::shared_ptr<Group> with_number(int number);
 
-  /// Until their queued transfers are done, CUDA's thread may be calling MPI.
-  static void wait_for_all_gpus();
-
   explicit Group(MPI_Comm communicator);
 
+  /// Throws unless all ranks are about to do the same.
+  void agree(const Intent& intent);
   void run(const Transfer& transfer, void* data);
   void enqueue(const Transfer& transfer, void* data, Stream stream);
   void leave(bool is_by_exception);
@@ -29,17 +27,13 @@ class Group {
   Device device = Device::cpu();
 
  private:
-  using Note = std::pair<Group*, Intent>;
-
   static int when_forgotten(MPI_Comm self, int key, void* held, void* unused);
-  static void agree_or_abort(void* note);
   void wait_for_gpu() const;
 
   MPI_Comm communicator_ = MPI_COMM_NULL;
   std::optional<RollCall> roll_call_;
   std::unique_ptr<GpuLink> gpu_link_;
-  std::mutex mpi_mutex_, notes_mutex_;
-  std::set<Note> notes_;  // for CUDA's thread, which a graph may call at any later time
+  std::recursive_mutex mpi_mutex_;
   int key_ = MPI_KEYVAL_INVALID;
   bool has_thrown_ = false, has_left_ = false;
 };

@@ -1,7 +1,6 @@
 #include <nccl.h>
 
 #include "core/cuda/runtime.h"
-#include "core/cuda/status.h"
 #include "core/fail.h"
 #include "distributed/gpu_link.h"
 
@@ -39,9 +38,7 @@ class Nccl : public GpuLink {
     if (!is_abandoned_) ncclCommDestroy(communicator_);
   }
 
-  void enqueue(const Transfer& transfer, void* data, Stream stream, void (*before)(void*),
-               void* argument) override {
-    cuda::check(cudaLaunchHostFunc(stream, before, argument), "cudaLaunchHostFunc");
+  void enqueue(const Transfer& transfer, void* data, Stream stream) override {
     if (transfer.count == 0) return;
     if (transfer.intent.call == Call::Broadcast) {
       return check_nccl(

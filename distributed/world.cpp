@@ -35,7 +35,6 @@ class detail::Membership {
 namespace {
 
 struct Collective {
-  static constexpr bool kCommunicates = true;
   struct Operands : Named {
     InOut data;
   };
@@ -46,6 +45,7 @@ struct Collective {
   std::shared_ptr<Group> prepare(Device /*device*/) const {
     return Group::with_number(static_cast<int>(group_number));
   }
+  void announce() const { prepare(Device::cpu())->agree(transfer.intent); }
   void cpu(const Operands& operands, const std::shared_ptr<Group>& group) const {
     group->run(transfer, operands.data);
   }
@@ -80,7 +80,6 @@ bool start_mpi_if_launched() {
 
 std::shared_ptr<Membership> join_world(MPI_Comm communicator) {
   refuse_while_recording("World", "make one", "Make it before the step");
-  Group::wait_for_all_gpus();
   int size = 1;
   if (communicator != MPI_COMM_NULL) MPI_Comm_size(communicator, &size);
   return std::make_shared<Membership>(size > 1 ? Group::form(communicator) : nullptr);

@@ -24,7 +24,7 @@ std::optional<Loop> Loop::of(const Command& command, Device device) {
   if (const Fused* fused = command.as<Fused>()) return of_program(*fused, command);
   if (const Sum* sum = command.as<Sum>()) {
     Fused program;
-    sum->write_program(program, device);
+    sum->write_program(program, device.is_cuda());
     loop = of_program(program, command);
   } else if (const Map* map = command.as<Map>()) {
     const MapTypes& types = map_types(map->function, map->dtype);

@@ -58,7 +58,7 @@ struct Loop::Writer {
       if (!node.is_output() && numbers[i] == Instruction::kNone) numbers[i] = add_value(node);
       for (; next != waiting.end() && next->first == i; ++next) add_output(*next->second);
     }
-    return program.finish(device);
+    return program.finish(device.is_cuda());
   }
 
   int add_operand(const Node& node) {

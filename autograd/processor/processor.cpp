@@ -47,7 +47,7 @@ void refuse_hazards(const Program& program) {
     if (command.as<UpdateGradients>() != nullptr)
       fail(kProcessor,
            "backward and zero_grad may take a lock, so a step cannot train. Train outside it");
-    if (command.type->communicates) fail(kProcessor, command.name, " waits for other processes");
+    if (command.type->communicates()) fail(kProcessor, command.name, " waits for other processes");
   }
 }
 

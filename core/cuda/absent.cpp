@@ -17,7 +17,6 @@ std::string why_unusable(int /*device*/) {
 
 DeviceScope::DeviceScope(int /*device*/) { unreachable(); }
 DeviceScope::~DeviceScope() = default;
-int current_device() { unreachable(); }
 Stream stream_of(int /*device*/) { unreachable(); }
 void synchronize(int /*device*/) { unreachable(); }
 void drain(int /*device*/) noexcept {}
@@ -34,7 +33,7 @@ void refuse_in_callers_capture(int /*device*/, const char* /*op*/, const char* /
 void keep_for_capture(int /*device*/, Resource /*resource*/) { unreachable(); }
 void release_kept(int /*device*/) { unreachable(); }
 void* allocate(int /*device*/, int64_t /*bytes*/) { unreachable(); }
-void release(void* /*data*/) noexcept {}
+void release(int /*device*/, void* /*data*/) noexcept {}
 void transfer(int /*device*/, void* /*destination*/, const void* /*source*/, int64_t /*bytes*/,
               Direction /*direction*/) {
   unreachable();

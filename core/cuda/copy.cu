@@ -78,6 +78,11 @@ void cuda::copy_together(int device, std::span<const ByteCopy> copies) {
   }
 }
 
+bool cuda::is_built_for(int capability) {
+  constexpr int kBuilt[] = {__CUDA_ARCH_LIST__};
+  return std::find(std::begin(kBuilt), std::end(kBuilt), 10 * capability) != std::end(kBuilt);
+}
+
 cudaError_t cuda::probe_kernel_image() {
   cudaFuncAttributes attributes{};
   return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(&write_literal));

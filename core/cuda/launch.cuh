@@ -106,6 +106,17 @@ __device__ inline void report_fault(FaultReport* report, const Fault& fault) {
   report->is_pending = 1;
 }
 
+#ifdef __CUDACC__
+/// The template of cudaLaunchKernel takes no function in CUDA 12.0 to 12.4, so the plain one is
+/// used.
+template <class Kernel>
+const void* address_of(Kernel* kernel) {
+  return reinterpret_cast<const void*>(kernel);
+}
+#else
+using emulator::address_of;
+#endif
+
 /// Launches a kernel, unless the grid is empty.
 template <class... Parameters>
 void start(void (*kernel)(Parameters...), Grid grid, Stream stream,
@@ -115,8 +126,8 @@ void start(void (*kernel)(Parameters...), Grid grid, Stream stream,
   if (grid.blocks == 0) return;
   if (grid.blocks > kMaxBlocks) fail("cuda", grid.blocks, " blocks are too many for one launch");
   void* pointers[] = {static_cast<void*>(&arguments)..., nullptr};
-  check(cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads),
-                         pointers, grid.shared_bytes, stream),
+  check(cudaLaunchKernel(address_of(kernel), dim3(static_cast<unsigned>(grid.blocks)),
+                         dim3(grid.threads), pointers, grid.shared_bytes, stream),
         "cudaLaunchKernel");
 }
 

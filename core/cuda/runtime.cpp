@@ -1,7 +1,10 @@
 #include "core/cuda/runtime.h"
 
+#include <cuda.h>
+
 #include <optional>
 
+#include "core/cuda/libraries.h"
 #include "core/cuda/status.h"
 #include "core/fail.h"
 
@@ -10,6 +13,24 @@ namespace {
 
 std::string describe(cudaError_t status) {
   return join(cudaGetErrorString(status), " (CUDA error ", static_cast<int>(status), ")");
+}
+
+int attribute_of(int device, cudaDeviceAttr attribute) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, device), "cudaDeviceGetAttribute");
+  return value;
+}
+
+// The runtime has no such question, since asking it would make the context.
+bool has_context(int device) {
+  constexpr Library kDriver{"cuda", 1};
+  static const auto get_device = REEL_CUDA_FUNCTION(kDriver, cuDeviceGet);
+  static const auto get_state = REEL_CUDA_FUNCTION(kDriver, cuDevicePrimaryCtxGetState);
+  CUdevice handle = 0;
+  unsigned flags = 0;
+  int is_active = 0;
+  return get_device(&handle, device) == CUDA_SUCCESS &&
+         get_state(handle, &flags, &is_active) == CUDA_SUCCESS && is_active != 0;
 }
 
 }  // namespace
@@ -46,9 +67,17 @@ std::string why_unusable(int device) {
     return join("this machine has ", count, count == 1 ? " GPU" : " GPUs");
   }
   try {
+    const int major = attribute_of(device, cudaDevAttrComputeCapabilityMajor),
+              minor = attribute_of(device, cudaDevAttrComputeCapabilityMinor);
+    // A context takes hundreds of megabytes, so one is made only where the answer is in doubt.
+    if (is_built_for(10 * major + minor) &&
+        attribute_of(device, cudaDevAttrComputeMode) == cudaComputeModeDefault)
+      return {};
     const DeviceScope scope(device);
     if (const cudaError_t status = tolerate(probe_kernel_image()); status != cudaSuccess) {
-      return describe(status) + "; see that CMAKE_CUDA_ARCHITECTURES covers this GPU";
+      return join(describe(status),
+                  "; see that CMAKE_CUDA_ARCHITECTURES covers its compute capability, ", major, '.',
+                  minor);
     }
   } catch (const Error& error) {
     return error.what();
@@ -56,18 +85,15 @@ std::string why_unusable(int device) {
   return {};
 }
 
-int current_device() {
-  int device = 0;
-  check(cudaGetDevice(&device), "cudaGetDevice");
-  return device;
-}
-
 // The device is set even if it is current: a new thread reports device 0 without having its
 // context, which cuBLAS and cuFFT need, and the program may have made a context of its own current.
 DeviceScope::DeviceScope(int device) {
-  const int current = current_device();
+  int current = 0;
+  check(cudaGetDevice(&current), "cudaGetDevice");
+  // Going back to a GPU that nobody has used would make a context there.
+  const int previous = current != device && has_context(current) ? current : -1;
   check(cudaSetDevice(device), "cudaSetDevice");
-  if (current != device) previous_ = current;
+  previous_ = previous;
 }
 
 DeviceScope::~DeviceScope() {
@@ -85,8 +111,12 @@ void* allocate(int device, int64_t bytes) {
   return data;
 }
 
-// cudaFree finds the GPU from the address, and waits for work that is still queued.
-void release(void* data) noexcept { tolerate(cudaFree(data)); }
+// cudaFree waits for queued work. It finds the GPU from the address, but would make a context on
+// the current one.
+void release(int device, void* data) noexcept {
+  const SoftDeviceScope scope(device);
+  tolerate(cudaFree(data));
+}
 
 void transfer(int device, void* destination, const void* source, int64_t bytes,
               Direction direction) {
@@ -123,7 +153,10 @@ Graph capture(int device, const std::function<void(Stream)>& enqueue) {
   const Recorded recorded(graph);
   cudaGraphExec_t executable = nullptr;
   check(cudaGraphInstantiate(&executable, graph, 0), "cudaGraphInstantiate");
-  return {executable, Destroy<cudaGraphExecDestroy>()};
+  return {executable, [device](cudaGraphExec_t done) {
+            const SoftDeviceScope own(device);
+            tolerate(cudaGraphExecDestroy(done));
+          }};
 }
 
 void launch(int device, const Graph& graph) {

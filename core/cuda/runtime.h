@@ -2,8 +2,11 @@
 // reel's own or the caller's, which orders the work of all threads. A failed call throws Error.
 #pragma once
 
+#include <reel/core/error.h>
+
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -19,7 +22,7 @@ int device_count();
 /// Empty if the GPU exists and can run this build's kernels.
 std::string why_unusable(int device);
 
-/// Makes a GPU current, and puts the caller's choice back afterwards.
+/// Makes a GPU current, and puts the caller's choice back afterwards, if that GPU is in use.
 class DeviceScope {
  public:
   explicit DeviceScope(int device);
@@ -31,8 +34,20 @@ class DeviceScope {
   [[maybe_unused]] int previous_ = -1;
 };
 
-/// The calling thread's.
-int current_device();
+/// The same for a destructor, which goes on if the GPU cannot be set.
+class SoftDeviceScope {
+ public:
+  explicit SoftDeviceScope(int device) noexcept {
+    try {
+      scope_.emplace(device);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next wait reports a lasting error
+    }
+  }
+
+ private:
+  std::optional<DeviceScope> scope_;
+};
+
 Stream stream_of(int device);
 /// Also throws the fault that a kernel has reported, if any.
 void synchronize(int device);
@@ -57,7 +72,7 @@ void release_kept(int device);
 
 /// Null if the GPU is out of memory.
 void* allocate(int device, int64_t bytes);
-void release(void* data) noexcept;
+void release(int device, void* data) noexcept;
 
 enum class Direction { ToDevice, ToHost };
 /// Copies in stream order, and waits for the copy.

@@ -32,7 +32,9 @@ class RelaxedCapture {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
-/// Whether the current GPU has code for this build's kernels.
+/// Whether the kernels were compiled for just this compute capability, such as 86.
+bool is_built_for(int capability);
+/// Whether the current GPU can run them, which takes a context there.
 cudaError_t probe_kernel_image();
 
 }  // namespace reel::detail::cuda

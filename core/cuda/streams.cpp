@@ -47,10 +47,10 @@ void order(int device, Stream earlier, Stream later) {
 
 // What the work uses is about to be destroyed or reused, so a failed wait is tried again.
 void wait_for(int device, Stream stream) noexcept {
-  const RelaxedCapture relaxed;
   for (int attempt = 0; attempt < 2; ++attempt) {
     try {
       const DeviceScope scope(device);
+      const RelaxedCapture relaxed;
       return check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next wait reports a lasting error
     }

@@ -40,6 +40,14 @@ struct Slicing {
   uint64_t split_operands;  ///< a bit for each, in the order of Operands
 };
 
+/// cuBLAS and cuFFT want their work areas aligned to this, which a caller's allocator need not be.
+inline constexpr int64_t kWorkAreaAlignment = 256;
+/// The work area in scratch that is kWorkAreaAlignment bytes larger.
+inline void* work_area_in(void* scratch) {
+  const auto address = reinterpret_cast<intptr_t>(scratch);
+  return static_cast<char*>(scratch) + (round_up(address, kWorkAreaAlignment) - address);
+}
+
 /// Hands out aligned parts of one buffer. With a null base it only measures, so the same code
 /// gives a kernel's scratch size and its scratch pointers.
 class Carver {

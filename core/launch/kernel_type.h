@@ -21,9 +21,13 @@ struct KernelType {
   int64_t (*scratch_bytes)(const void* parameters, Device device);
   Resource (*prepare)(const void* parameters, Device device);
   Slicing (*slicing)(const void* parameters);
+  /// Tells the other processes that take part in the work that it is about to be done. On the CPU
+  /// the kernel calls this itself. A GPU's stream cannot, so the thread that queues the work does.
+  void (*announce)(const void* parameters) = nullptr;
   bool is_custom = false;
-  bool checks_values = false;  ///< so it must run even if nobody reads its results
-  bool communicates = false;   ///< likewise, since other processes wait for it
+  bool checks_values = false;
+
+  bool communicates() const { return announce != nullptr; }
 };
 
 template <class Kernel>
@@ -71,7 +75,8 @@ inline constexpr KernelType kTypeOf = [] {
   if constexpr (requires { &Kernel::slicing; })
     type.slicing = [](const void* kernel) { return static_cast<const Kernel*>(kernel)->slicing(); };
   type.checks_values = requires { Kernel::kChecksValues; };
-  type.communicates = requires { Kernel::kCommunicates; };
+  if constexpr (requires { &Kernel::announce; })
+    type.announce = [](const void* kernel) { static_cast<const Kernel*>(kernel)->announce(); };
   return type;
 }();
 

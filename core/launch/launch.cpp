@@ -37,6 +37,8 @@ void run_now(const Launch& launch, Device device, void** addresses, int64_t* cou
     counts[i] = view.numel;
   }
 
+  if (launch.type->communicates() && device.is_cuda())
+    launch.type->announce(launch.parameters.data());
   KernelCall call{launch.parameters.data(),
                   {addresses, counts, std::ssize(launch.operands)},
                   nullptr,

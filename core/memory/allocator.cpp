@@ -141,8 +141,9 @@ class Pool {
 
   static void give_to_system(void* data, Device device) {
     if (!device.is_cuda()) return free_on_host(data);
-    if (!cuda::is_in_callers_capture(device.index())) return cuda::release(data);
-    cuda::keep_for_capture(device.index(), std::shared_ptr<void>(data, cuda::release));
+    const auto release = [index = device.index()](void* block) { cuda::release(index, block); };
+    if (!cuda::is_in_callers_capture(device.index())) return release(data);
+    cuda::keep_for_capture(device.index(), std::shared_ptr<void>(data, release));
   }
 
   void release_cached(Device device) {

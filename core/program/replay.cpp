@@ -44,6 +44,7 @@ Replay::Replay(Program program, ArenaPlan plan)
       part_bytes[buffer] = program_.buffers[buffer].bytes / stretch.parts;
   }
   for (const Command& command : program_.commands) {
+    if (command.type->communicates()) communicating_.push_back(&command);
     const auto prepare = command.type->prepare;
     if (prepare != nullptr) plans_.push_back(prepare(command.parameters.data(), program_.device));
     calls_.push_back({command.type->run, command.parameters.data(),
@@ -264,6 +265,7 @@ void Replay::run_on_gpu(std::span<const Tensor> arguments, const Tensors& result
   if (is_captured) keep_for_callers_capture();
   if (!is_captured && graph_ == nullptr)
     graph_ = cuda::capture(device, [&](Stream stream) { run_commands(stream, nullptr); });
+  for (const Command* command : communicating_) command->type->announce(command->parameters.data());
   // Each launch costs microseconds, so the copies on either side of the graph share one. A caller's
   // capture must keep their tensors alive, which a copy of its own sees to.
   std::vector<cuda::ByteCopy> copies;

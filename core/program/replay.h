@@ -88,6 +88,7 @@ class Replay {
   std::vector<int64_t> element_counts_;
   std::vector<int64_t> part_bytes_;  // for an operand in a Slice buffer, and else 0
   std::vector<Call> calls_;
+  std::vector<const Command*> communicating_;
   std::vector<Patch> patches_;  // the addresses that differ from call to call
   Tensors staged_arguments_, staged_results_;
   std::vector<Resource> plans_;

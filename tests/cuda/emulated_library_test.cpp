@@ -1,5 +1,7 @@
 // What only the emulator can see of the library: its runtime calls, failures among them, and
 // launches too large to run in full.
+#include <thread>
+
 #include "core/cuda/grid.h"
 #include "tests/emulator/emulator.h"
 #include "tests/support/testing.h"
@@ -55,15 +57,17 @@ TEST_F(EmulatedLibrary, ThrowsAndLeaksNothingWhicheverCallFails) {
   };
   const double expected = train();
   const auto baseline = held();
+  int unreported = 0;
   for (int64_t n = 1;; ++n) {
     emulator::fail_call(n);
-    const bool threw = throws(train, "failed");
+    const bool threw = throws([&] { EXPECT_EQ(train(), expected); }, "failed");
     if (emulator::is_failure_pending()) {
       emulator::fail_call(0);
       EXPECT_GT(n, 50);
       break;
     }
-    ASSERT_TRUE(threw) << "call " << n;
+    // The graph's destructor makes two calls to set its GPU, and cannot throw.
+    ASSERT_TRUE(threw || ++unreported <= 2) << "call " << n;
     ASSERT_EQ(held(), baseline) << "call " << n;
     ASSERT_EQ(train(), expected) << "call " << n;
     ASSERT_EQ(held(), baseline);
@@ -94,6 +98,43 @@ TEST(Grids, StayWithinCudasLimits) {
   EXPECT_EQ(grid_for((int64_t{1} << 33) + 1, 256, 4).blocks, (1 << 23) + 1);
   EXPECT_EQ(grid_for(int64_t{INT32_MAX} * 32, 32).blocks, INT32_MAX);
   EXPECT_ERROR("too many for one launch", grid_for(int64_t{INT32_MAX} * 32 + 1, 32));
+}
+
+// In a fresh process, since a context stays.
+TEST(EmulatedGpus, AreLeftAloneUnlessTheyAreUsed) {
+  const auto train_on_the_second = [] {
+    const Device device = Device::cuda(1);
+    const Tensor w = parameter(randn({4, 4}, {.device = device}));
+    Adam adam({w});
+    const auto step = [&] {
+      Tape tape;
+      tape.backward(sum(abs(rfft(matmul(w, lfilter(select(w, 0, 0), exp(0 * w), w))))));
+      adam.step();
+    };
+    step();
+    std::thread(graphed(step)).join();
+    std::thread([x = clone(w)]() mutable { x = {}, empty_cache(Device::cuda(1)); }).join();
+    std::cerr << isfinite(sum(w)).item<bool>() << ' ' << Device::best() << ' '
+              << emulator::has_primary_context(0);
+  };
+  EXPECT_PRINTS("^1 cuda:0 0$", train_on_the_second());
+  EXPECT_PRINTS("^1 cuda:1 ", emulator::set_capability(0, 70), train_on_the_second());
+  EXPECT_PRINTS("^1$", emulator::set_capability(0, 70),
+                std::cerr << static_cast<bool>(throws([] { Device::cuda(); }, "capability, 7.0")));
+}
+
+TEST_F(EmulatedLibrary, TakesMemoryThatIsAlignedTo64BytesOnly) {
+  const Tensor x = randn({20, 20}, f32()), pool = empty({1 << 22}, {DType::Bool, device});
+  const auto work = [](const Tensor& a) { return abs(rfft(matmul(a, a))); };
+  const Tensor expected = work(x);
+  int64_t used = 0;
+  const UseAllocator callers(device, [&](int64_t bytes) {
+    used += detail::round_up(bytes + 64, 256);
+    return std::shared_ptr<void>(pool.data<bool>() + used - detail::round_up(bytes + 64, 256) + 64,
+                                 [](void*) {});
+  });
+  EXPECT_TRUE(identical(work(x), expected));
+  EXPECT_TRUE(identical(graphed(work)(x), expected));
 }
 
 }  // namespace

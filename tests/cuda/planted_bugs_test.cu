@@ -47,7 +47,7 @@ __global__ void last_arrival_publishes(int* memory) {
 class PlantedBugs : public ::testing::Test {
  protected:
   PlantedBugs() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
-  ~PlantedBugs() override { release(memory); }
+  ~PlantedBugs() override { release(0, memory); }
 
   int read(int index = 0) const {
     int value = 0;
@@ -143,8 +143,14 @@ TEST_F(PlantedBugs, ReplayingOverFreedMemoryAborts) {
   auto* doomed = static_cast<int*>(allocate(0, sizeof(int)));
   const Graph graph =
       capture(0, [&](Stream capturing) { start(store_at, {1, 1}, capturing, doomed, 0, 1); });
-  release(doomed);
+  release(0, doomed);
   EXPECT_DEATH((launch(0, graph), synchronize(0)), "touched freed memory");
+}
+
+TEST_F(PlantedBugs, AHostFunctionThatCallsCudaAborts) {
+  const auto ask = [](void* device) { cudaGetDevice(static_cast<int*>(device)); };
+  int device = 0;
+  EXPECT_DEATH((cudaLaunchHostFunc(stream, ask, &device), synchronize(0)), "host function called");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "tests/emulator/emulator.h"
 #include "tests/support/testing.h"
 
 namespace reel::test {
@@ -156,6 +157,9 @@ TEST_F(Worlds, ShareTheMachine) {
   EXPECT_LE(threads.item<double>(), std::max<double>(size, std::thread::hardware_concurrency()));
   if (world.device().is_cuda()) {
     EXPECT_EQ(world.device().index(), world.rank());
+#ifdef REEL_TEST_EMULATED
+    EXPECT_FALSE(emulator::has_primary_context(1 - world.rank()));
+#endif
   }
 }
 

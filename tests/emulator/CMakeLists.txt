@@ -2,7 +2,7 @@
 
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
-add_library(reel_emulator STATIC cublas.cpp cufft.cpp memory.cpp runtime.cpp threads.cpp trace.cpp)
+add_library(reel_emulator STATIC cublas.cpp cufft.cpp libraries.cpp memory.cpp runtime.cpp threads.cpp trace.cpp)
 reel_set_flags(reel_emulator)
 target_include_directories(reel_emulator PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(reel_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

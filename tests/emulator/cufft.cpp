@@ -158,6 +158,7 @@ cufftResult cufftSetStream(cufftHandle handle, cudaStream_t stream) {
 }
 
 cufftResult cufftSetWorkArea(cufftHandle handle, void* area) {
+  if (reinterpret_cast<uintptr_t>(area) % 256 != 0) return CUFFT_INVALID_VALUE;
   return plan_of(handle).work_area = area, CUFFT_SUCCESS;
 }
 

@@ -18,6 +18,7 @@
 #undef __grid_constant__
 #define __grid_constant__
 #define __launch_bounds__(...)
+#define __CUDA_ARCH_LIST__ 900
 
 extern uint3 threadIdx, blockIdx;
 extern dim3 blockDim, gridDim;
@@ -44,6 +45,11 @@ T shuffle(unsigned mask, T value, int source, int line) {
   bits = warp_exchange(mask, bits, source, line);
   std::memcpy(&value, &bits, sizeof(T));
   return value;
+}
+
+template <class Kernel>
+Kernel* address_of(Kernel* kernel) {
+  return kernel;
 }
 
 inline int lane() { return static_cast<int>(threadIdx.x % 32); }
@@ -102,8 +108,8 @@ inline unsigned atomicOr(unsigned* address, unsigned value) {
   return std::exchange(*address, *address | value);
 }
 
-/// More specialised than the runtime's template, so it is chosen, and knows the arguments' types.
-/// They are copied at once, as CUDA does.
+/// An overload for what address_of() gives, which knows the arguments' types. They are copied at
+/// once, as CUDA does.
 template <class... Parameters>
 cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void** arguments,
                              size_t shared_bytes, cudaStream_t stream) {

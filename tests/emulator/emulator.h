@@ -17,6 +17,11 @@ void fail_call(int64_t n);
 /// Whether the failure asked for is still to come.
 bool is_failure_pending();
 
+/// As in CUDA 12, setting a device makes its context, which then stays.
+bool has_primary_context(int device);
+/// Each has 90 at first, and kernels run on no lower one.
+void set_capability(int device, int capability);
+
 /// For tensors too large to emulate: runs only each launch's first and last block, and leaves
 /// fresh memory untouched.
 void run_edge_blocks_only(bool enabled);

@@ -36,7 +36,8 @@ bool is_capturing();
 int library_device();
 /// Queues work that may touch the allocations which `addresses` and `workspace` point into.
 bool enqueue_library_work(cudaStream_t stream, const std::vector<const void*>& addresses,
-                          const void* workspace, int64_t bytes, std::function<void()> work);
+                          const void* workspace, int64_t bytes, std::function<void()> work,
+                          bool is_awaited = false);
 
 void run_traced(Launch launch, const std::function<void()>& work);
 void note_lane_switch();

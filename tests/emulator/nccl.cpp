@@ -38,12 +38,21 @@ ncclResult_t enqueue_transfer(const void* source, void* destination, size_t coun
     transfer(copy.data(), static_cast<int>(count), element);
     std::memcpy(destination, copy.data(), bytes);
   };
-  return emulator::enqueue_library_work(stream, {source, destination}, nullptr, 2 * bytes, work)
+  return emulator::enqueue_library_work(stream, {source, destination}, nullptr, 2 * bytes, work,
+                                        true)
              ? ncclSuccess
              : ncclUnhandledCudaError;
 }
 
 }  // namespace
+
+// A CUDA-aware MPI asks CUDA where each buffer lies.
+int MPI_Iallgather(const void* sent, int sent_count, MPI_Datatype sent_type, void* received,
+                   int count, MPI_Datatype type, MPI_Comm ranks, MPI_Request* request) {
+  int device = 0;
+  cudaGetDevice(&device);
+  return PMPI_Iallgather(sent, sent_count, sent_type, received, count, type, ranks, request);
+}
 
 const char* ncclGetErrorString(ncclResult_t /*result*/) { return "an error of the emulated NCCL"; }
 

@@ -1,5 +1,7 @@
 // The runtime calls that reel makes, defined against the real headers. Work waits in its stream's
 // queue for as long as CUDA allows, so that a missing synchronisation shows.
+#include <cuda.h>
+
 #include <algorithm>
 #include <deque>
 #include <list>
@@ -14,6 +16,7 @@ struct Work {
   std::function<void()> run;
   std::vector<const void*> workspaces = {};  // lent to a library for as long as this takes
   int64_t serial = 0;
+  bool is_awaited = false;  // by another process, so it cannot stay in the queue
 };
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's own names
@@ -48,6 +51,8 @@ struct Runtime {
   int64_t last_serial = 0;
   Counters counters{};
   int64_t calls_to_failure = 0;
+  bool has_context[kDevices] = {};
+  int capabilities[kDevices] = {90, 90};
 };
 
 Runtime& runtime() {
@@ -58,10 +63,12 @@ Runtime& runtime() {
 thread_local cudaError_t last_error = cudaSuccess;
 thread_local int current = 0;
 thread_local bool has_context = false;
+thread_local bool is_in_host_function = false;
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
 template <class Body>
 cudaError_t releasing_call(Body body) {
+  if (is_in_host_function) fault("a host function called CUDA");
   const std::scoped_lock lock(runtime().mutex);
   const cudaError_t status = body();
   if (status != cudaSuccess) last_error = status;
@@ -103,6 +110,9 @@ CUstream_st* strict_capture() {
   return capture_mode == cudaStreamCaptureModeRelaxed ? nullptr : own_capture();
 }
 
+// A call that needs a context makes one on the current device.
+void use_context() { runtime().has_context[current] = true; }
+
 void run_next(CUstream_st& stream) {
   const Work work = std::move(stream.queue.front());
   stream.queue.pop_front();
@@ -130,7 +140,9 @@ cudaError_t enqueue(cudaStream_t handle, Work work) {
   if (stream.is_invalidated) return cudaErrorStreamCaptureInvalidated;
   if (stream.queue.size() == kQueueDepth) drain(stream);
   work.serial = ++runtime().last_serial;
+  const bool starts_now = work.is_awaited && !stream.capture;
   (stream.capture ? stream.capture->nodes : stream.queue).push_back(std::move(work));
+  if (starts_now) drain(stream);
   return cudaSuccess;
 }
 
@@ -148,6 +160,9 @@ int library_device() {
   if (!has_context) fault("a library was called on a thread with no current context");
   return current;
 }
+
+bool has_primary_context(int device) { return runtime().has_context[device]; }
+void set_capability(int device, int capability) { runtime().capabilities[device] = capability; }
 
 void fail_call(int64_t n) { runtime().calls_to_failure = n; }
 bool is_failure_pending() { return runtime().calls_to_failure > 0; }
@@ -169,12 +184,14 @@ bool is_capturing() {
 }
 
 bool enqueue_library_work(cudaStream_t stream, const std::vector<const void*>& addresses,
-                          const void* workspace, int64_t bytes, std::function<void()> work) {
+                          const void* workspace, int64_t bytes, std::function<void()> work,
+                          bool is_awaited) {
   std::vector<uintptr_t> words{reinterpret_cast<uintptr_t>(workspace)};
   for (const void* address : addresses) words.push_back(reinterpret_cast<uintptr_t>(address));
   Work queued{[words, bytes, body = std::move(work)] {
     run_traced({nullptr, bytes, bytes}, [&] { with_device_access(words, body); });
   }};
+  queued.is_awaited = is_awaited;
   if (workspace != nullptr) queued.workspaces = {workspace};
   return call([&] { return enqueue_kernel(stream, queued); }) == cudaSuccess;
 }
@@ -212,7 +229,12 @@ cudaError_t cudaDriverGetVersion(int* version) {
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* argument) {
-  return call([&] { return enqueue(stream, {[=] { function(argument); }}); });
+  const auto run = [=] {
+    is_in_host_function = true;
+    function(argument);
+    is_in_host_function = false;
+  };
+  return call([&] { return enqueue(stream, {run}); });
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
@@ -227,18 +249,40 @@ cudaError_t cudaSetDevice(int device) {
   return call([&] {
     if (device < 0 || device >= kDevices) return cudaErrorInvalidDevice;
     current = device;
-    has_context = true;
+    has_context = runtime().has_context[device] = true;
     return cudaSuccess;
   });
 }
 
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  return call([&] {
+    const int capability = runtime().capabilities[device];
+    *value = attribute == cudaDevAttrComputeCapabilityMajor   ? capability / 10
+             : attribute == cudaDevAttrComputeCapabilityMinor ? capability % 10
+                                                              : cudaComputeModeDefault;
+    return cudaSuccess;
+  });
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, CUDA_SUCCESS; }
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* is_active) {
+  *flags = 0;
+  *is_active = has_primary_context(device) ? 1 : 0;
+  return CUDA_SUCCESS;
+}
+
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*function*/) {
-  return call([&] { return *attributes = {}, cudaSuccess; });
+  return call([&] {
+    *attributes = {};
+    return runtime().capabilities[current] < 90 ? cudaErrorNoKernelImageForDevice : cudaSuccess;
+  });
 }
 
 cudaError_t cudaMalloc(void** address, size_t bytes) {
   return call([&] {
     if (CUstream_st* capture = strict_capture()) return invalidate(*capture);
+    use_context();
     *address = allocate_device_memory(bytes);
     if (*address == nullptr) return cudaErrorMemoryAllocation;
     ++runtime().counters.allocations;
@@ -250,6 +294,7 @@ cudaError_t cudaMalloc(void** address, size_t bytes) {
 cudaError_t cudaHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
   return call([&] {
     if (CUstream_st* capture = strict_capture()) return invalidate(*capture);
+    use_context();
     return *address = std::memset(std::malloc(bytes), kPoison, bytes), cudaSuccess;
   });
 }
@@ -259,6 +304,7 @@ cudaError_t cudaFree(void* address) {
     if (CUstream_st* capture = own_capture()) return invalidate(*capture);
     for (CUstream_st& stream : runtime().streams) drain(stream);
     for (CUstream_st& stream : runtime().legacy_streams) drain(stream);
+    use_context();
     free_device_memory(address);
     --runtime().counters.live_allocations;
     return cudaSuccess;
@@ -295,6 +341,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   if (flags != cudaStreamNonBlocking) fault("only non-blocking streams are modelled");
   return call([&] {
+    use_context();
     *stream = &runtime().streams.emplace_back();
     (*stream)->device = current;
     return cudaSuccess;
@@ -396,9 +443,11 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
     Work whole{[nodes = executable->nodes] {
       for (const Work& node : *nodes) node.run();
     }};
-    for (const Work& node : *executable->nodes)
+    for (const Work& node : *executable->nodes) {
       whole.workspaces.insert(whole.workspaces.end(), node.workspaces.begin(),
                               node.workspaces.end());
+      whole.is_awaited |= node.is_awaited;
+    }
     return enqueue(stream, std::move(whole));
   });
 }

@@ -53,6 +53,11 @@ with tempfile.TemporaryDirectory() as name:
     summary = configure(Path(name), "8.6\\n6.1\\n8.6\\n")
     if way == "fetch":
         assert "for 86, as this machine has" in summary or not shutil.which("nvcc"), summary
+        if shutil.which("nvcc"):
+            for gpus, said in [("12.0", "for 120, as"), ("6.1", "has compute capability 6.1")]:
+                shutil.rmtree(own)
+                summary = configure(Path(name), gpus, f"-DFETCHCONTENT_SOURCE_DIR_REEL={ROOT}")
+                assert said in summary, summary
         # The fetched sources are these, for which ccache has the kernels already.
         shutil.rmtree(own)
         summary = configure(Path(name), "", f"-DFETCHCONTENT_SOURCE_DIR_REEL={ROOT}")
@@ -62,7 +67,7 @@ with tempfile.TemporaryDirectory() as name:
     check_call([own / "with_eigen"])
     check_call([own / "with_audio"], cwd=own)
     check_call([own / "with_mpi"])
-    assert not re.search(b"sndfile|mpi|nccl", subprocess.check_output(["ldd", own / "train"]))
+    assert not re.search(b"sndfile|mpi|libcu|nccl", subprocess.check_output(["ldd", own / "train"]))
 
     # No build type is set. Only reel's own sources are optimised, and no flag reaches the others.
     for entry in json.loads((own / "compile_commands.json").read_text()):

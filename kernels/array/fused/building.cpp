@@ -52,9 +52,9 @@ void Fused::add_sum(Opcode opcode, uint8_t value, int operand, DType result, dou
 }
 
 // On the CPU, loads and constants have room of their own, where they stay from block to block.
-bool Fused::finish(Device device) {
+bool Fused::finish(bool is_for_gpu) {
   const auto takes_slot = [&](const Instruction& each) {
-    return !each.is_output() && (device.is_cuda() || each.opcode >= Opcode::Map);
+    return !each.is_output() && (is_for_gpu || each.opcode >= Opcode::Map);
   };
   uint8_t last_use[kMostInstructions];
   for (int i = 0; i < size; ++i) {
@@ -79,7 +79,7 @@ bool Fused::finish(Device device) {
         taken &= ~(uint64_t{1} << instructions[input].slot);
     }
   }
-  return device.is_cuda() || Workspace(*this).longest_block() >= Workspace::kShortestBlock;
+  return is_for_gpu || Workspace(*this).longest_block() >= Workspace::kShortestBlock;
 }
 
 Layout<1> Fused::layout_of(const Instruction& instruction) const {
@@ -93,7 +93,7 @@ Layout<1> Fused::layout_of(const Instruction& instruction) const {
   return layout;
 }
 
-void Sum::write_program(Fused& program, Device device) const {
+void Sum::write_program(Fused& program, bool is_for_gpu) const {
   program.start(shape.outer * shape.length * shape.inner);
   program.sum_shape = shape.simplest();
   const Layout<1> dense = Layout<1>::dense(program.count);
@@ -106,7 +106,7 @@ void Sum::write_program(Fused& program, Device device) const {
     terms = program.add(map);
   }
   program.add_sum(summand.squares != 0 ? Opcode::SumOfSquares : Opcode::Sum, terms, 0, to, divisor);
-  program.finish(device);
+  program.finish(is_for_gpu);
 }
 
 }  // namespace reel::detail

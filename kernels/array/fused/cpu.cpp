@@ -219,7 +219,7 @@ void Fused::run_on_cpu(const void* const* addresses, Share share) const {
 
 void Sum::cpu(const Operands& operands) const {
   Fused program;
-  write_program(program, Device::cpu());
+  write_program(program, false);
   const void* const addresses[] = {operands.result, operands.x, operands.other};
   program.run_on_cpu(addresses, {});
 }

@@ -194,7 +194,7 @@ void Fused::run_on_gpu(std::span<const void* const> addresses, Stream stream) co
 
 void Sum::cuda(const Operands& operands, Stream stream) const {
   Fused program{};
-  write_program(program, Device::cuda());
+  write_program(program, true);
   const void* const addresses[] = {operands.result, operands.x, operands.other};
   program.run_on_gpu(addresses, stream);
 }

@@ -93,7 +93,7 @@ struct Fused {
   void add_store(uint8_t value, int operand, const Layout<1>& layout);
   void add_sum(Opcode opcode, uint8_t value, int operand, DType result, double divisor);
   /// Gives each value a slot. False if the device has no room for them.
-  bool finish(Device device);
+  bool finish(bool is_for_gpu);
 
   Layout<1> layout_of(const Instruction& instruction) const;
   Slicing slicing() const { return {sums > 0 ? sum_shape.outer : count, ~uint64_t{0}}; }
@@ -131,7 +131,7 @@ struct Sum {
     return summand.squares != 0 ? "mse_loss" : divisor != 1 ? "mean" : "sum";
   }
   /// Writes the same work as a program over these operands.
-  void write_program(Fused& program, Device device) const;
+  void write_program(Fused& program, bool is_for_gpu) const;
   void cpu(const Operands& operands) const;
   void cuda(const Operands& operands, Stream stream) const;
 };

@@ -23,7 +23,7 @@ void Map::cpu(const Operands& operands) const {
                         : program.add_constant(types.input[k], constants[k]);
   }
   program.add_store(program.add(map), kMaxMapInputs, Layout<1>::dense(layout.count));
-  program.finish(Device::cpu());
+  program.finish(false);
   const void* const addresses[] = {operands.inputs[0], operands.inputs[1], operands.inputs[2],
                                    operands.inputs[3], operands.result};
   program.run_on_cpu(addresses, {});

@@ -2,10 +2,10 @@
 // and a spectrum always is before ToReal, which destroys its input and needs real edge bins.
 #include <cufft.h>
 
-#include <optional>
 #include <tuple>
 
 #include "core/cuda/launch.cuh"
+#include "core/cuda/libraries.h"
 #include "core/cuda/runtime.h"
 #include "kernels/linear/fft/fft.h"
 #include "kernels/linear/fft/plan_cache.h"
@@ -20,20 +20,39 @@ void check(cufftResult status, const char* call) {
     fail("cuda", call, " failed with cuFFT error ", static_cast<int>(status));
 }
 
+struct Cufft {
+  static constexpr cuda::Library kLibrary{"cufft", CUFFT_VER_MAJOR};
+
+  decltype(&cufftCreate) create = REEL_CUDA_FUNCTION(kLibrary, cufftCreate);
+  decltype(&cufftDestroy) destroy = REEL_CUDA_FUNCTION(kLibrary, cufftDestroy);
+  decltype(&cufftSetAutoAllocation) set_auto_allocation =
+      REEL_CUDA_FUNCTION(kLibrary, cufftSetAutoAllocation);
+  decltype(&cufftMakePlanMany64) make_plan = REEL_CUDA_FUNCTION(kLibrary, cufftMakePlanMany64);
+  decltype(&cufftSetStream) set_stream = REEL_CUDA_FUNCTION(kLibrary, cufftSetStream);
+  decltype(&cufftSetWorkArea) set_work_area = REEL_CUDA_FUNCTION(kLibrary, cufftSetWorkArea);
+  decltype(&cufftExecR2C) r2c = REEL_CUDA_FUNCTION(kLibrary, cufftExecR2C);
+  decltype(&cufftExecD2Z) d2z = REEL_CUDA_FUNCTION(kLibrary, cufftExecD2Z);
+  decltype(&cufftExecC2R) c2r = REEL_CUDA_FUNCTION(kLibrary, cufftExecC2R);
+  decltype(&cufftExecZ2D) z2d = REEL_CUDA_FUNCTION(kLibrary, cufftExecZ2D);
+  decltype(&cufftExecC2C) c2c = REEL_CUDA_FUNCTION(kLibrary, cufftExecC2C);
+  decltype(&cufftExecZ2Z) z2z = REEL_CUDA_FUNCTION(kLibrary, cufftExecZ2Z);
+};
+
+const Cufft& cufft() {
+  static const Cufft functions;
+  return functions;
+}
+
 // Its work area is the command's scratch, so it holds only tables.
 class GpuPlan : public FftPlan {
  public:
-  explicit GpuPlan(int device) : device_(device) { check(cufftCreate(&handle_), "cufftCreate"); }
+  explicit GpuPlan(int device) : device_(device) { check(cufft().create(&handle_), "cufftCreate"); }
   GpuPlan(const GpuPlan&) = delete;
   GpuPlan& operator=(const GpuPlan&) = delete;
   ~GpuPlan() {
     cuda::drain(device_);
-    std::optional<cuda::DeviceScope> scope;
-    try {
-      scope.emplace(device_);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the plan must go all the same
-    }
-    cufftDestroy(handle_);
+    const cuda::SoftDeviceScope scope(device_);
+    cufft().destroy(handle_);
   }
 
   void make(const Fft& kernel) {
@@ -42,9 +61,9 @@ class GpuPlan : public FftPlan {
             : kernel.kind == FftKind::ToReal ? (is_single ? CUFFT_C2R : CUFFT_Z2D)
                                              : (is_single ? CUFFT_C2C : CUFFT_Z2Z);
     long long size = kernel.size;
-    check(cufftSetAutoAllocation(handle_, 0), "cufftSetAutoAllocation");
-    check(cufftMakePlanMany64(handle_, 1, &size, nullptr, 1, 0, nullptr, 1, 0, type_,
-                              kernel.transforms(), &work_bytes_),
+    check(cufft().set_auto_allocation(handle_, 0), "cufftSetAutoAllocation");
+    check(cufft().make_plan(handle_, 1, &size, nullptr, 1, 0, nullptr, 1, 0, type_,
+                            kernel.transforms(), &work_bytes_),
           "cufftMakePlanMany64");
   }
 
@@ -52,8 +71,9 @@ class GpuPlan : public FftPlan {
 
   void run(const void* input, void* output, void* work, bool is_inverse, Stream stream) const {
     const std::scoped_lock lock(mutex_);
-    check(cufftSetStream(handle_, stream), "cufftSetStream");
-    if (work_bytes_ > 0) check(cufftSetWorkArea(handle_, work), "cufftSetWorkArea");
+    check(cufft().set_stream(handle_, stream), "cufftSetStream");
+    if (work_bytes_ > 0)
+      check(cufft().set_work_area(handle_, work_area_in(work)), "cufftSetWorkArea");
     const auto call = [&]<class In, class Out, class... Direction>(
                           cufftResult (*execute)(cufftHandle, In*, Out*, Direction...)) {
       check(execute(handle_, static_cast<In*>(const_cast<void*>(input)), static_cast<Out*>(output),
@@ -61,12 +81,12 @@ class GpuPlan : public FftPlan {
             "cufftExec");
     };
     switch (type_) {
-      case CUFFT_R2C: return call(cufftExecR2C);
-      case CUFFT_D2Z: return call(cufftExecD2Z);
-      case CUFFT_C2R: return call(cufftExecC2R);
-      case CUFFT_Z2D: return call(cufftExecZ2D);
-      case CUFFT_C2C: return call(cufftExecC2C);
-      default: return call(cufftExecZ2Z);
+      case CUFFT_R2C: return call(cufft().r2c);
+      case CUFFT_D2Z: return call(cufft().d2z);
+      case CUFFT_C2R: return call(cufft().c2r);
+      case CUFFT_Z2D: return call(cufft().z2d);
+      case CUFFT_C2C: return call(cufft().c2c);
+      default: return call(cufft().z2z);
     }
   }
 
@@ -85,7 +105,7 @@ struct Buffers {
   Buffers(const Fft& kernel, const GpuPlan& plan, void* scratch) {
     const int64_t number_bytes = kernel.transforms() * size_of(kernel.dtype);
     Carver carver(scratch);
-    work = carver.take<char>(round_up(plan.work_bytes(), 256));
+    work = carver.take<char>(round_up(plan.work_bytes(), 256) + kWorkAreaAlignment);
     frames =
         carver.take<char>(round_up(number_bytes * kernel.size * (kernel.is_real() ? 1 : 2), 256));
     spectra =

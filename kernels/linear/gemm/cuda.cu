@@ -4,6 +4,7 @@
 #include <array>
 #include <mutex>
 
+#include "core/cuda/libraries.h"
 #include "core/cuda/runtime.h"
 #include "kernels/linear/gemm/gemm.h"
 #include "kernels/support/gpu/recompute_nans.cuh"
@@ -38,6 +39,15 @@ void multiply(cublasHandle_t handle, const GemmShape& shape, const Gemm::Operand
 
 // One for each GPU. Never destroyed.
 struct Blas {
+  static constexpr cuda::Library kLibrary{"cublas", CUBLAS_VER_MAJOR};
+
+  decltype(&cublasCreate) create = REEL_CUDA_FUNCTION(kLibrary, cublasCreate);
+  decltype(&cublasSetStream) set_stream = REEL_CUDA_FUNCTION(kLibrary, cublasSetStream);
+  decltype(&cublasSetWorkspace) set_workspace = REEL_CUDA_FUNCTION(kLibrary, cublasSetWorkspace);
+  decltype(&cublasSgemmStridedBatched_64) multiply_floats =
+      REEL_CUDA_FUNCTION(kLibrary, cublasSgemmStridedBatched_64);
+  decltype(&cublasDgemmStridedBatched_64) multiply_doubles =
+      REEL_CUDA_FUNCTION(kLibrary, cublasDgemmStridedBatched_64);
   std::mutex mutex;
   cublasHandle_t handle = nullptr;
 };
@@ -50,7 +60,7 @@ Blas* blas_of(int device) {
   cuda::refuse_in_callers_capture(device, "matmul", "set up cuBLAS");
   const cuda::DeviceScope scope(device);
   cublasHandle_t handle = nullptr;
-  check(cublasCreate(&handle), "cublasCreate");
+  check(blas.create(&handle), "cublasCreate");
   blas.handle = handle;
   return &blas;
 }
@@ -59,13 +69,13 @@ void Gemm::cuda(const Operands& operands, Blas* blas, Stream stream) const {
   if (shape.rows * shape.columns * shape.batches.count == 0) return;
   const std::scoped_lock lock(blas->mutex);
   // In this order, since setting the stream drops the workspace.
-  check(cublasSetStream(blas->handle, stream), "cublasSetStream");
-  check(cublasSetWorkspace(blas->handle, operands.scratch, workspace_bytes()),
+  check(blas->set_stream(blas->handle, stream), "cublasSetStream");
+  check(blas->set_workspace(blas->handle, work_area_in(operands.scratch), workspace_bytes()),
         "cublasSetWorkspace");
   if (dtype == DType::Float32) {
-    multiply<float>(blas->handle, shape, operands, cublasSgemmStridedBatched_64);
+    multiply<float>(blas->handle, shape, operands, blas->multiply_floats);
   } else {
-    multiply<double>(blas->handle, shape, operands, cublasDgemmStridedBatched_64);
+    multiply<double>(blas->handle, shape, operands, blas->multiply_doubles);
   }
   if (gradient != GradientFactor::Neither)
     cuda::recompute_nans(*this, operands, operands.c, stream);

@@ -51,7 +51,9 @@ struct Gemm {
     const int64_t bytes = std::min<int64_t>(shape.depth, 128) * results * size_of(dtype);
     return round_up(std::clamp<int64_t>(bytes, 64 << 10, 32 << 20), 256);
   }
-  int64_t scratch_bytes(Device device) const { return device.is_cuda() ? workspace_bytes() : 0; }
+  int64_t scratch_bytes(Device device) const {
+    return device.is_cuda() ? workspace_bytes() + kWorkAreaAlignment : 0;
+  }
   static Blas* prepare(Device device) {
     return device.is_cuda() ? blas_of(device.index()) : nullptr;
   }

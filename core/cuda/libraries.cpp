@@ -1,0 +1,21 @@
+#include "core/cuda/libraries.h"
+
+#include <dlfcn.h>
+
+#include "core/fail.h"
+
+namespace reel::detail::cuda {
+
+void* find_function(Library library, const char* name) {
+  const std::string file = join("lib", library.name, ".so.", library.major_version);
+  void* handle = dlopen(file.c_str(), RTLD_LAZY);
+  // A static reel cannot add its toolkit's folder to the program's search path.
+  if (handle == nullptr) handle = dlopen(join(REEL_CUDA_LIBRARY_DIR, '/', file).c_str(), RTLD_LAZY);
+  if (handle == nullptr)
+    fail("cuda", "cannot open ", file, "; install it, or add its folder to LD_LIBRARY_PATH");
+  void* function = dlsym(handle, name);
+  if (function == nullptr) fail("cuda", file, " lacks ", name, "; install a newer one");
+  return function;
+}
+
+}  // namespace reel::detail::cuda
