@@ -7,10 +7,12 @@
 #include <sstream>
 #include <string>
 
+#include "core/platform/compiler.h"
+
 namespace reel::detail {
 
 template <class... Parts>
-[[gnu::cold, gnu::noinline]] std::string join(const Parts&... parts) {
+REEL_COLD std::string join(const Parts&... parts) {
   std::ostringstream text;
   (text << ... << parts);
   return text.str();
@@ -18,7 +20,7 @@ template <class... Parts>
 
 /// Throws "op: parts...".
 template <class... Parts>
-[[noreturn, gnu::cold]] void fail(const char* op, const Parts&... parts) {
+[[noreturn]] REEL_COLD void fail(const char* op, const Parts&... parts) {
   throw Error(join(op, ": ", parts...));
 }
 

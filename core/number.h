@@ -5,24 +5,11 @@
 
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <type_traits>
 
-#ifdef __CUDACC__
-#define REEL_HD __host__ __device__ __forceinline__
-#else
-#define REEL_HD [[gnu::always_inline]] inline
-#endif
-
-#ifdef __CUDA_ARCH__
-#define REEL_UNROLL _Pragma("unroll")
-#define REEL_UNROLL_BY_FOUR _Pragma("unroll 4")
-#define REEL_NO_UNROLL _Pragma("unroll 1")
-#else
-#define REEL_UNROLL
-#define REEL_UNROLL_BY_FOUR
-#define REEL_NO_UNROLL
-#endif
+#include "core/platform/compiler.h"
 
 namespace reel::detail {
 
@@ -38,7 +25,8 @@ struct Complex {
   REEL_HD friend Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
   REEL_HD friend Complex operator-(Complex a) { return {-a.re, -a.im}; }
   REEL_HD friend Complex operator*(Complex a, Complex b) {
-    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    return {unfused(a.re * b.re) - unfused(a.im * b.im),
+            unfused(a.re * b.im) + unfused(a.im * b.re)};
   }
   REEL_HD friend Complex operator*(Complex a, T b) { return {a.re * b, a.im * b}; }
   // Smith's method: the squared magnitude of b is never formed, so it cannot overflow.
@@ -194,7 +182,7 @@ struct Constant {
   template <class T>
   REEL_HD T as() const {
     T value;
-    __builtin_memcpy(static_cast<void*>(&value), bits, sizeof(T));
+    memcpy(static_cast<void*>(&value), bits, sizeof(T));
     return value;
   }
 };

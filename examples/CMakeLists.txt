@@ -1,19 +1,23 @@
 find_package(CLI11 REQUIRED CONFIG)
 
+# The examples spend their time in the library, and their own optimisation would gain nothing.
+add_compile_options(-O0)
+
 file(GLOB common CONFIGURE_DEPENDS common/*.cpp)
 file(GLOB fit_eq CONFIGURE_DEPENDS fit_eq/*.cpp)
-reel_unite_by_folder(${common} ${fit_eq})
+reel_unite_by_folder(common)
+reel_unite_by_folder(fit_eq)
 add_library(example_support STATIC ${common})
 reel_set_flags(example_support)
 target_include_directories(example_support PUBLIC .)
-target_link_libraries(example_support PUBLIC reel::audio CLI11::CLI11)
+target_link_libraries(example_support PUBLIC reel::audio PRIVATE CLI11::CLI11)
+target_precompile_headers(example_support PRIVATE <reel/reel.h> <reel/audio.h> <iostream>)
 
 function(reel_add_example name)
   add_executable(${name} ${ARGN})
   reel_set_flags(${name})
   target_link_libraries(${name} PRIVATE example_support)
-  # Optimising the argument parser would take most of their build time, and gain nothing.
-  target_compile_options(${name} PRIVATE -O0)
+  target_precompile_headers(${name} REUSE_FROM example_support)
 endfunction()
 
 reel_add_example(train_filter train_filter.cpp)
@@ -25,13 +29,14 @@ reel_add_example(denoise denoise.cpp)
 
 add_library(amp_model STATIC EXCLUDE_FROM_ALL amp/nam_file.cpp amp/network.cpp)
 reel_set_flags(amp_model)
-target_compile_options(amp_model PRIVATE -O0)
 target_link_libraries(amp_model PRIVATE example_support nlohmann_json::nlohmann_json)
 reel_add_example(play_amp amp/play_amp.cpp)
 target_link_libraries(play_amp PRIVATE amp_model)
+reel_add_example(capture_amp amp/capture_amp.cpp amp/report.cpp amp/take.cpp)
+target_link_libraries(capture_amp PRIVATE amp_model)
 if(TARGET reel::distributed)
-  reel_add_example(capture_amp amp/capture_amp.cpp amp/report.cpp amp/take.cpp)
-  target_link_libraries(capture_amp PRIVATE amp_model reel::distributed)
+  target_compile_definitions(capture_amp PRIVATE WITH_MPI)
+  target_link_libraries(capture_amp PRIVATE reel::distributed)
 endif()
 
 reel_add_example(graphed_lfilter recipes/graphed_lfilter.cpp)

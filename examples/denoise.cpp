@@ -158,13 +158,12 @@ void denoise(const Arguments& arguments) {
   reel::save_audio(out / "denoised.wav", {offline * scale, held_out.sample_rate});
 }
 
-void declare(CLI::App& app, Arguments& arguments) {
-  CLI::Option* training =
-      app.add_option("TRAINING", arguments.training, "Clean speech to learn from");
-  training->needs(app.add_option("HELD_OUT", arguments.held_out, "Other clean speech to test on"));
-  app.add_option("--steps", arguments.steps, "Training steps")->check(CLI::NonNegativeNumber);
-  app.add_option("--out", arguments.out, "A folder for noisy.wav and denoised.wav");
-  app.add_flag("--quick", arguments.quick, "Fewer steps");
+void declare(CommandLine& line, Arguments& arguments) {
+  line.allow_pair({"TRAINING", arguments.training, "Clean speech to learn from"},
+                  {"HELD_OUT", arguments.held_out, "Other clean speech to test on"});
+  line.allow_number("--steps", arguments.steps, "Training steps", 0);
+  line.allow({"--out", arguments.out, "A folder for noisy.wav and denoised.wav"});
+  line.allow_flag("--quick", arguments.quick, "Fewer steps");
 }
 
 }  // namespace

@@ -204,11 +204,11 @@ void fit(const Arguments& arguments) {
        .on_distortion = "distortion, a compressor of another design, or too few --steps"});
 }
 
-void declare(CLI::App& app, Arguments& arguments) {
-  CLI::Option* dry = app.add_option("DRY", arguments.dry, "The recording before the compressor");
-  dry->needs(app.add_option("WET", arguments.wet, "The recording after it"));
-  app.add_option("--steps", arguments.steps, "Training steps")->check(CLI::Range(4, 10000000));
-  app.add_flag("--quick", arguments.quick, "Fewer steps, and a shorter test signal");
+void declare(CommandLine& line, Arguments& arguments) {
+  line.allow_pair({"DRY", arguments.dry, "The recording before the compressor"},
+                  {"WET", arguments.wet, "The recording after it"});
+  line.allow_number("--steps", arguments.steps, "Training steps", 4, 10000000);
+  line.allow_flag("--quick", arguments.quick, "Fewer steps, and a shorter test signal");
 }
 
 }  // namespace

@@ -163,10 +163,10 @@ void fit(const Arguments& arguments) {
   }
 }
 
-void declare(CLI::App& app, Arguments& arguments) {
-  CLI::Option* dry = app.add_option("DRY", arguments.dry, "The recording before the flanger");
-  dry->needs(app.add_option("WET", arguments.wet, "The recording after it"));
-  app.add_option("--steps", arguments.steps, "Training steps")->check(CLI::Range(1, 10000000));
+void declare(CommandLine& line, Arguments& arguments) {
+  line.allow_pair({"DRY", arguments.dry, "The recording before the flanger"},
+                  {"WET", arguments.wet, "The recording after it"});
+  line.allow_number("--steps", arguments.steps, "Training steps", 1, 10000000);
 }
 
 }  // namespace

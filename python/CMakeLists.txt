@@ -2,8 +2,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind REQUIRED CONFIG)
 
-nanobind_add_module(reel_python NB_SUPPRESS_WARNINGS binding/arrays.cpp binding/module.cpp
-                    binding/operations.cpp binding/torchaudio.cpp)
+file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
+reel_unite_by_folder(sources)
+nanobind_add_module(reel_python NB_SUPPRESS_WARNINGS ${sources})
 reel_set_flags(reel_python)
 target_include_directories(reel_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(reel_python SYSTEM PRIVATE ${REEL_DLPACK_INCLUDE})

@@ -10,12 +10,12 @@
 #include "autograd/graphed/graph.h"
 #include "autograd/processor/history.h"
 #include "core/launch/solo.h"
+#include "core/platform/flush_subnormals.h"
 #include "core/program/passes.h"
 #include "core/program/recorder.h"
 #include "core/program/uses.h"
 #include "core/tensor/copy.h"
 #include "kernels/optimizer/update/update.h"
-#include "kernels/support/cpu/flush_subnormals.h"
 
 namespace reel {
 

@@ -1,4 +1,4 @@
-// Stands for runtime.cpp in a build without CUDA, where no CUDA Device can be made.
+// Stands for the back end in a build without CUDA, where no CUDA Device can be made.
 #include "core/cuda/runtime.h"
 #include "core/fail.h"
 

@@ -7,8 +7,6 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256, kPerThread = 4;
-
 template <class To, class From>
 __global__ void __launch_bounds__(kThreads)
     copy_elements(const __grid_constant__ Layout<2> layout, To* __restrict__ to,
@@ -42,7 +40,7 @@ struct CopyBatch {
 
 template <class Word>
 __device__ void copy_words(char* to, const char* from, int bytes) {
-  REEL_UNROLL_BY_FOUR
+  REEL_UNROLL_BY(4)
   for (int i = cuda::thread_in_block(); i < bytes / static_cast<int>(sizeof(Word)); i += kThreads)
     reinterpret_cast<Word*>(to)[i] = reinterpret_cast<const Word*>(from)[i];
 }

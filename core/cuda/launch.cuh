@@ -10,6 +10,13 @@
 #include "core/launch/fault.h"
 #include "core/launch/kernel.h"
 
+namespace reel::detail {
+
+/// A block's threads and each one's items, unless a kernel has a reason for others.
+inline constexpr int kThreads = 256, kPerThread = 4;
+
+}  // namespace reel::detail
+
 namespace reel::detail::cuda {
 
 inline constexpr unsigned kAllLanes = 0xffffffffU;
@@ -27,13 +34,13 @@ __device__ inline int threads_in_block() { return static_cast<int>(blockDim.x); 
 __device__ inline int64_t block_index() { return blockIdx.x; }
 __device__ inline int64_t thread_index() { return block_index() * blockDim.x + threadIdx.x; }
 
-/// Calls visit(index) for this thread's share of a grid_for(count, threads, kPerThread) launch.
+/// Calls visit(index) for this thread's share of a grid_for(count, threads, kItems) launch.
 /// Neighbouring threads get neighbouring indices.
-template <int kPerThread, class Visit>
+template <int kItems, class Visit>
 __device__ void for_each_item(int64_t count, Visit visit) {
-  const int64_t first = block_index() * threads_in_block() * kPerThread + thread_in_block();
+  const int64_t first = block_index() * threads_in_block() * kItems + thread_in_block();
   REEL_UNROLL
-  for (int i = 0; i < kPerThread; ++i) {
+  for (int i = 0; i < kItems; ++i) {
     const int64_t index = first + int64_t{i} * threads_in_block();
     if (index < count) visit(index);
   }

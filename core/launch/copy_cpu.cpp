@@ -2,7 +2,7 @@
 // (a transpose), they go tile by tile, so that both sides use whole cache lines.
 #include "core/launch/copy_kernel.h"
 #include "core/launch/parallel.h"
-#include "core/memory/copy_bytes.h"
+#include "core/platform/copy_bytes.h"
 
 namespace reel::detail {
 namespace {

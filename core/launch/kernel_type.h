@@ -33,11 +33,9 @@ struct KernelType {
 template <class Kernel>
 void run_kernel(const KernelCall& call) {
   const auto& kernel = *static_cast<const Kernel*>(call.parameters);
-  const auto run = [&]([[maybe_unused]] const auto&... second) {
-    [[maybe_unused]] const auto operands = call.operands.get<typename Kernel::Operands>(0);
-#ifdef REEL_WITH_CUDA
+  const auto run = [&](const auto&... second) {
+    const auto operands = call.operands.get<typename Kernel::Operands>(0);
     if (call.device.is_cuda()) return kernel.cuda(operands, second..., call.stream);
-#endif
     if constexpr (requires { kernel.slicing(); }) {
       kernel.cpu(operands, second..., call.share);
     } else if constexpr (requires { &Kernel::cpu; }) {

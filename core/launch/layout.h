@@ -68,7 +68,7 @@ struct Layout {
   /// Where the element with this row-major index lies in each array.
   REEL_HD Offsets offsets(int64_t index) const {
     Offsets result{};
-    REEL_NO_UNROLL
+    REEL_UNROLL_BY(1)
     for (int64_t axis = rank - 1; axis > 0; --axis) {
       // A 64-bit division costs several 32-bit ones, above all on a GPU.
       const int64_t rest = count <= int64_t{UINT32_MAX}

@@ -1,8 +1,5 @@
 #include "core/memory/allocator.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <array>
 #include <atomic>
 #include <bit>
@@ -15,14 +12,14 @@
 
 #include "core/cuda/runtime.h"
 #include "core/fail.h"
-#include "core/memory/sanitizer.h"
+#include "core/platform/sanitizer.h"
+#include "core/platform/system.h"
 
 namespace reel {
 namespace detail {
 namespace {
 
 constexpr int64_t kSmallestBlock = 64;
-constexpr int64_t kHugePage = int64_t{2} << 20;
 constexpr int64_t kAlwaysCached = int64_t{256} << 20;
 
 // Four sizes to each power of two, so that a block wastes under a quarter of what was asked for.
@@ -48,19 +45,12 @@ bool caching_enabled() {
 }
 
 void* allocate_on_host(int64_t bytes) {
-  // The system would promise more than it has, and end the process when the pages are touched.
-  static const int64_t physical_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (bytes > physical_bytes) return nullptr;
   // Arrays that all began on a huge page would meet in the same cache sets, step for step.
   static std::atomic<int> serial = 0;
-  const bool is_huge = bytes >= 2 * kHugePage;
+  const bool is_huge = bytes >= 2 * system::kHugePage;
   const int64_t skew = kSmallestBlock * (is_huge ? 1 + serial++ % 16 * 85 : 1);
-  void* base = nullptr;
-  if (posix_memalign(&base, is_huge ? kHugePage : kSmallestBlock, skew + bytes) != 0)
-    return nullptr;
-#ifdef MADV_HUGEPAGE
-  if (is_huge) madvise(base, bytes, MADV_HUGEPAGE);
-#endif
+  void* base = system::allocate(skew + bytes, is_huge ? system::kHugePage : kSmallestBlock);
+  if (base == nullptr) return nullptr;
   char* data = static_cast<char*>(base) + skew;
   std::memcpy(data - sizeof(base), static_cast<void*>(&base), sizeof(base));
   forbid_access(base, skew);
@@ -71,7 +61,7 @@ void free_on_host(void* data) {
   void* base = nullptr;
   allow_access(static_cast<char*>(data) - sizeof(base), sizeof(base));
   std::memcpy(static_cast<void*>(&base), static_cast<char*>(data) - sizeof(base), sizeof(base));
-  std::free(base);
+  system::release(base);
 }
 
 class Pool {

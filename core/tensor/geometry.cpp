@@ -26,9 +26,10 @@ int64_t element_count(const char* op, const Shape& shape) {
   for (const int64_t size : shape) {
     if (size < 0) fail(op, "shape ", shape, " has a negative size");
     is_empty |= size == 0;
-    if (size > 0 && (__builtin_mul_overflow(count, size, &count) || count > kMostElements)) {
+    // In double, the product cannot overflow, and is exact up to the limit.
+    if (static_cast<double>(count) * static_cast<double>(size) > kMostElements)
       fail(op, "shape ", shape, " is too large: its size overflows the limit of 2^48 elements");
-    }
+    if (size > 0) count *= size;
   }
   return is_empty ? 0 : count;
 }

@@ -1,6 +1,5 @@
 // Learns an amplifier from a dry and a wet recording, as a model that Neural Amp Modeler loads.
 // Under mpirun, each rank takes a share of each batch, and the first one does the writing.
-#include <reel/distributed.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -9,6 +8,7 @@
 #include "common/program.h"
 #include "common/text_file.h"
 #include "nam_file.h"
+#include "ranks.h"
 #include "report.h"
 #include "take.h"
 
@@ -28,7 +28,7 @@ volatile std::sig_atomic_t is_interrupted = 0;
 
 // All that a run needs in order to go on as if it had never stopped.
 struct Run : History {
-  World world;
+  Ranks world;
   Amp amp = untrained_amp(world.device());
   Adam adam{amp.weights(), {.beta2 = 0.99}};
 
@@ -95,7 +95,7 @@ void train(Run& run, const Take& take, const Arguments& arguments,
            const std::filesystem::path& checkpoint) {
   const int64_t excerpt = std::min(kExcerpt, take.held_out_from);
   const auto power = mean(square(take.wet)).item<double>();
-  const World& world = run.world;
+  const Ranks& world = run.world;
   const int64_t first = arguments.batch * world.rank() / world.size(),
                 share = arguments.batch * (world.rank() + 1) / world.size() - first;
   // Shares may differ by an excerpt, so each is weighted by its size.
@@ -187,12 +187,12 @@ void capture(const Arguments& arguments) {
                  "drifting clock cannot be learned.\n";
 }
 
-void declare(CLI::App& app, Arguments& arguments) {
-  CLI::Option* dry = app.add_option("DRY", arguments.dry, "The recording before the amplifier");
-  dry->needs(app.add_option("WET", arguments.wet, "The recording after it"));
-  app.add_option("--out", arguments.out, "The folder for the results, and to resume from");
-  app.add_option("--steps", arguments.steps, "Training steps")->check(CLI::Range(1, 10000000));
-  app.add_option("--batch", arguments.batch, "Excerpts in each step")->check(CLI::Range(1, 256));
+void declare(CommandLine& line, Arguments& arguments) {
+  line.allow_pair({"DRY", arguments.dry, "The recording before the amplifier"},
+                  {"WET", arguments.wet, "The recording after it"});
+  line.allow({"--out", arguments.out, "The folder for the results, and to resume from"});
+  line.allow_number("--steps", arguments.steps, "Training steps", 1, 10000000);
+  line.allow_number("--batch", arguments.batch, "Excerpts in each step", 1, 256);
 }
 
 }  // namespace

@@ -47,11 +47,11 @@ void play(const Arguments& arguments) {
               1e6 * seconds[seconds.size() / 2], 1e6 * seconds.back());
 }
 
-void declare(CLI::App& app, Arguments& arguments) {
-  app.add_option("MODEL", arguments.model, "A .nam file with an A2 network")->required();
-  app.add_option("IN", arguments.input, "The dry recording")->required();
-  app.add_option("OUT", arguments.output, "The file to write")->required();
-  app.add_option("--block", arguments.block, "Frames in each call")->check(CLI::Range(1, 65536));
+void declare(CommandLine& line, Arguments& arguments) {
+  line.require({"MODEL", arguments.model, "A .nam file with an A2 network"});
+  line.require({"IN", arguments.input, "The dry recording"});
+  line.require({"OUT", arguments.output, "The file to write"});
+  line.allow_number("--block", arguments.block, "Frames in each call", 1, 65536);
 }
 
 }  // namespace

@@ -1,27 +1,54 @@
 // What the examples' main functions share.
 #pragma once
 
-#include <CLI/CLI.hpp>
 #include <cmath>
+#include <functional>
 #include <iostream>
 #include <numbers>
+#include <string>
+
+namespace CLI {
+class App;
+}
+
+/// Binds a program's arguments to variables, whose values so far are the defaults. A name without
+/// dashes is that of a positional argument.
+class CommandLine {
+ public:
+  struct Text {
+    const char* name;
+    std::string& value;
+    const char* about;
+  };
+
+  explicit CommandLine(CLI::App& app) : app_(app) {}
+
+  void allow(Text text);
+  void require(Text text);
+  /// Both must be given, or neither.
+  void allow_pair(Text first, Text second);
+  void allow_flag(const char* name, bool& value, const char* about);
+  /// For int, int64_t and double.
+  template <class Number>
+  void allow_number(const char* name, Number& value, const char* about,
+                    std::type_identity_t<Number> lowest,
+                    std::type_identity_t<Number> highest = std::numeric_limits<Number>::max());
+
+ private:
+  CLI::App& app_;
+};
 
 /// Lets `declare` add the options, parses them, calls `run`, and reports any error in one line.
+int run_program(int argc, char** argv, const char* about,
+                const std::function<void(CommandLine&)>& declare, const std::function<void()>& run);
+
 template <class Arguments>
-int run_program(int argc, char** argv, const char* about, void (*declare)(CLI::App&, Arguments&),
+int run_program(int argc, char** argv, const char* about, void (*declare)(CommandLine&, Arguments&),
                 void (*run)(const Arguments&)) {
-  try {
-    Arguments arguments;
-    CLI::App app(about);
-    app.option_defaults()->always_capture_default();
-    declare(app, arguments);
-    CLI11_PARSE(app, argc, argv);
-    run(arguments);
-    return 0;
-  } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << '\n';
-    return 1;
-  }
+  Arguments arguments;
+  return run_program(
+      argc, argv, about, [&](CommandLine& line) { declare(line, arguments); },
+      [&] { run(arguments); });
 }
 
 /// Falls from 1 to 0 over the steps.

@@ -118,20 +118,16 @@ void fit(const Arguments& arguments) {
                     "distortion, compression or reverberation, which no equaliser can imitate"});
 }
 
-void declare(CLI::App& app, Arguments& arguments) {
-  CLI::Option* input =
-      app.add_option("INPUT", arguments.input, "The recording before the equaliser");
-  input->needs(app.add_option("TARGET", arguments.target, "The recording after it"));
-  app.add_option("--out", arguments.out, "The folder for the results");
-  app.add_option("--peaks", arguments.peaks, "Peak bands, besides the two shelves")
-      ->check(CLI::Range(0, 30));
-  app.add_option("--steps", arguments.training.steps,
-                 "Training steps; 0 stops when the fit is good")
-      ->check(CLI::Range(0, 10000000));
-  app.add_option("--lr", arguments.training.learning_rate, "The highest learning rate")
-      ->check(CLI::Range(1e-9, 10.0));
-  app.add_option("--seconds", arguments.seconds, "The test signal's length")
-      ->check(CLI::Range(0.01, 3600.0));
+void declare(CommandLine& line, Arguments& arguments) {
+  line.allow_pair({"INPUT", arguments.input, "The recording before the equaliser"},
+                  {"TARGET", arguments.target, "The recording after it"});
+  line.allow({"--out", arguments.out, "The folder for the results"});
+  line.allow_number("--peaks", arguments.peaks, "Peak bands, besides the two shelves", 0, 30);
+  line.allow_number("--steps", arguments.training.steps,
+                    "Training steps; 0 stops when the fit is good", 0, 10000000);
+  line.allow_number("--lr", arguments.training.learning_rate, "The highest learning rate", 1e-9,
+                    10.0);
+  line.allow_number("--seconds", arguments.seconds, "The test signal's length", 0.01, 3600.0);
 }
 
 }  // namespace

@@ -159,19 +159,18 @@ void identify(const Arguments& arguments) {
   report_linear_fit(data.input, data.output, split, arguments.order, arguments.delay);
 }
 
-void declare(CLI::App& app, Arguments& arguments) {
-  app.add_option("INPUT", arguments.input, "The system's input, as .npy");
-  app.add_option("OUTPUT", arguments.output, "Its output, as .npy");
-  app.add_option("--steps", arguments.steps, "Training steps")->check(CLI::NonNegativeNumber);
-  app.add_option("--order", arguments.order, "Of each filter")->check(CLI::Range(1, 32));
-  app.add_option("--delay", arguments.delay,
-                 "Samples before the output responds, for the linear fit")
-      ->check(CLI::NonNegativeNumber);
-  app.add_option("--checkpoint", arguments.checkpoint,
-                 "A file to save to, and to resume from if it exists");
-  app.add_option("--stop-at", arguments.stop_at, "Stop after this step, to resume later")
-      ->default_str("");
-  app.add_flag("--quick", arguments.quick, "Fewer steps");
+void declare(CommandLine& line, Arguments& arguments) {
+  line.allow({"INPUT", arguments.input, "The system's input, as .npy"});
+  line.allow({"OUTPUT", arguments.output, "Its output, as .npy"});
+  line.allow_number("--steps", arguments.steps, "Training steps", 0);
+  line.allow_number("--order", arguments.order, "Of each filter", 1, 32);
+  line.allow_number("--delay", arguments.delay,
+                    "Samples before the output responds, for the linear fit", 0);
+  line.allow(
+      {"--checkpoint", arguments.checkpoint, "A file to save to, and to resume from if it exists"});
+  line.allow_number("--stop-at", arguments.stop_at, "Stop after this step, to resume later",
+                    INT64_MIN);
+  line.allow_flag("--quick", arguments.quick, "Fewer steps");
 }
 
 }  // namespace

@@ -1,13 +1,10 @@
 #include "ops/io/file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <bit>
 #include <cerrno>
 #include <system_error>
 
+#include "core/platform/system.h"
 #include "core/program/recorder.h"
 #include "core/tensor/copy.h"
 
@@ -70,17 +67,15 @@ bool is_loadable(StoredType type) {
   }
 }
 
-InputFile::InputFile(const char* op, const std::filesystem::path& path)
-    : op_(op), path_(path), file_(nullptr, std::fclose) {
+InputFile::InputFile(const char* op, const std::filesystem::path& path) : op_(op), path_(path) {
   refuse_while_recording(op, "load a file", "Load it before the call");
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) refuse(std::generic_category().message(errno));
-  if (!S_ISREG(status.st_mode)) refuse("it is not a regular file");
-  file_.reset(std::fopen(path.c_str(), "rbe"));
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error))
+    refuse(error ? error.message() : "it is not a regular file");
   // The size is the opened file's, since a writer may have replaced the one above.
-  if (file_ == nullptr || fstat(fileno(file_.get()), &status) != 0)
-    refuse(std::generic_category().message(errno));
-  remaining_ = status.st_size;
+  file_.open(path, std::ios::binary | std::ios::ate);
+  remaining_ = file_.tellg();
+  if (!file_.seekg(0)) refuse(std::generic_category().message(errno));
 }
 
 void InputFile::require(uint64_t bytes, const std::string& what) const {
@@ -89,9 +84,8 @@ void InputFile::require(uint64_t bytes, const std::string& what) const {
 }
 
 void InputFile::read(void* destination, int64_t bytes) {
-  if (bytes > 0 && std::fread(destination, bytes, 1, file_.get()) != 1)
-    refuse(std::ferror(file_.get()) != 0 ? std::generic_category().message(errno)
-                                         : "it is truncated");
+  if (bytes > 0 && !file_.read(static_cast<char*>(destination), bytes))
+    refuse(file_.bad() ? std::generic_category().message(errno) : "it is truncated");
   remaining_ -= bytes;
 }
 
@@ -157,7 +151,6 @@ std::string little_endian(uint64_t number, int bytes) {
 
 void replace_file(const char* op, const std::filesystem::path& path,
                   std::span<const std::string_view> parts) {
-  static std::atomic<int> serial = 0;
   std::error_code ignored;
   // A link is followed, so that it stays a link.
   const auto target = std::filesystem::is_symlink(path, ignored)
@@ -167,24 +160,8 @@ void replace_file(const char* op, const std::filesystem::path& path,
       !std::filesystem::is_regular_file(target, ignored)) {
     fail(op, "cannot write ", path, ": it is not a regular file");
   }
-  const auto temporary = target.parent_path() / join(".reel-", getpid(), '-', ++serial, ".partial");
-  const int file = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  int error = file < 0 ? errno : 0;
-  if (struct stat old{}; error == 0 && stat(target.c_str(), &old) == 0)
-    fchmod(file, old.st_mode & 0777);
-  for (std::string_view part : parts) {
-    while (error == 0 && !part.empty()) {
-      const ssize_t written = ::write(file, part.data(), part.size());
-      if (written >= 0) part.remove_prefix(written);
-      if (written < 0 && errno != EINTR) error = errno;
-    }
-  }
-  if (error == 0 && fsync(file) != 0) error = errno;
-  if (file >= 0 && close(file) != 0 && error == 0) error = errno;
-  if (error == 0 && rename(temporary.c_str(), target.c_str()) != 0) error = errno;
-  if (error == 0) return;
-  if (file >= 0) unlink(temporary.c_str());
-  fail(op, "cannot write ", path, ": ", std::generic_category().message(error));
+  if (const std::error_code error = system::replace_file(target, parts))
+    fail(op, "cannot write ", path, ": ", error.message());
 }
 
 }  // namespace reel::detail

@@ -1,8 +1,8 @@
 // What the file formats share: careful reading, atomic writing, and the element types on disk.
 #pragma once
 
-#include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <span>
 #include <string_view>
 
@@ -41,7 +41,7 @@ class InputFile {
 
   const char* op_;
   std::filesystem::path path_;
-  std::unique_ptr<FILE, int (*)(FILE*)> file_;
+  std::ifstream file_;
   int64_t remaining_ = 0;
 };
 
@@ -50,7 +50,7 @@ Tensor ready_to_save(const char* op, const Tensor& tensor);
 std::string_view bytes_of(const Tensor& dense);
 std::string little_endian(uint64_t number, int bytes);
 
-/// Writes beside the file and renames, so that a full disk or a kill leaves the old one whole.
+/// A full disk or a kill leaves the old file whole.
 void replace_file(const char* op, const std::filesystem::path& path,
                   std::span<const std::string_view> parts);
 

@@ -2,6 +2,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "kernels/linear/fft/fft.h"
+#include "kernels/linear/gemm/gemm.h"
 #include "tests/support/testing.h"
 
 namespace reel::test {
@@ -168,12 +170,15 @@ TEST(Devices, FollowTheEnvironment) {
 TEST(Devices, SayWhyThereIsNoGpu) {
   if (Device::best().is_cuda()) GTEST_SKIP() << "there is a GPU";
   EXPECT_ERROR("Device::best() chooses the CPU", Device::cuda());
-#ifdef REEL_WITH_CUDA
+  if (back_end() == BackEnd::None) {
+    EXPECT_ERROR("built without CUDA", Device::cuda());
+    return;
+  }
   const bool has_driver = std::filesystem::exists("/proc/driver/nvidia");
   EXPECT_ERROR(has_driver ? "no usable GPU" : "no NVIDIA driver", Device::cuda());
-#else
-  EXPECT_ERROR("built without CUDA", Device::cuda());
-#endif
+  // The real cuBLAS and cuFFT open, and have each function, before the missing GPU stops them.
+  EXPECT_ERROR("cudaGetDevice failed", detail::Gemm::prepare_on_gpu(0));
+  EXPECT_ERROR("cudaGetDevice failed", detail::Fft().prepare_on_gpu(0));
 }
 
 }  // namespace

@@ -92,7 +92,7 @@ TEST_F(EmulatedLibrary, IndexesPastTwoBillionElements) {
   empty_cache(device);
 }
 
-TEST(Grids, StayWithinCudasLimits) {
+TEST(EmulatedGrids, StayWithinCudasLimits) {
   using detail::cuda::grid_for;
   EXPECT_EQ(grid_for(0, 256).blocks, 0);
   EXPECT_EQ(grid_for((int64_t{1} << 33) + 1, 256, 4).blocks, (1 << 23) + 1);

@@ -10,7 +10,7 @@
 namespace reel::detail::cuda {
 namespace {
 
-constexpr int kThreads = 64;
+constexpr int kTwoWarps = 64;
 
 __global__ void store_at(int* target, int index, int value) { target[index] = value; }
 
@@ -77,7 +77,7 @@ class PlantedBugs : public ::testing::Test {
 };
 
 TEST_F(PlantedBugs, ARemovedBarrierShowsInSomeOrder) {
-  const Grid grid{1, kThreads, kThreads * sizeof(int)};
+  const Grid grid{1, kTwoWarps, kTwoWarps * sizeof(int)};
   EXPECT_EQ(results_over_seeds([&] { run(read_left_neighbour, grid, memory, true); }),
             std::set{kWarp - 1});
   EXPECT_EQ(results_over_seeds([&] { run(read_left_neighbour, grid, memory, false); }),
@@ -112,7 +112,7 @@ TEST_F(PlantedBugs, FreshMemoryIsPoisonedAndWorkIsDeferred) {
 }
 
 TEST_F(PlantedBugs, BadSynchronisationAborts) {
-  EXPECT_DEATH(run(divergent_barrier, {1, kThreads}), "divergent barrier");
+  EXPECT_DEATH(run(divergent_barrier, {1, kTwoWarps}), "divergent barrier");
   EXPECT_DEATH(run(shuffle_after_exit, {1, kWarp}), "bad shuffle mask");
   EXPECT_DEATH(run(shuffle_from_outside_the_mask, {1, kWarp}), "bad shuffle mask");
 }
@@ -120,7 +120,7 @@ TEST_F(PlantedBugs, BadSynchronisationAborts) {
 TEST_F(PlantedBugs, BadAccessesAbort) {
   for (const int index : {10, -1, 100})
     EXPECT_DEATH(run(store_at, {1, 1}, memory, index, 1), "out of bounds");
-  EXPECT_DEATH(run(overrun_shared, {1, kThreads, 16}), "out of bounds in shared memory");
+  EXPECT_DEATH(run(overrun_shared, {1, kTwoWarps, 16}), "out of bounds in shared memory");
   EXPECT_DEATH(run(misaligned_vector, {1, 1}, memory), "misaligned address");
   EXPECT_DEATH(*static_cast<volatile int*>(memory) = 1, "the host touched device memory");
 }

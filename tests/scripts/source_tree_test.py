@@ -37,8 +37,7 @@ class SourceTree(unittest.TestCase):
         for path, name in [*includes("kernels"), *includes("autograd"), *includes("ops")]:
             match name.split("/"):
                 case ["kernels", "support", *inside]:
-                    is_plain = len(inside) == 1 or inside[-1] == "flush_subnormals.h"
-                    self.assertTrue(path.startswith("kernels/") or is_plain, path)
+                    self.assertTrue(path.startswith("kernels/") or len(inside) == 1, path)
                 case ["kernels", family, *inside]:
                     if path.startswith("kernels/"):
                         self.assertEqual(path.split("/")[1], family, f"{path} includes {name}")
@@ -48,6 +47,13 @@ class SourceTree(unittest.TestCase):
     def test_upper_layers_know_no_back_end(self):
         for path, name in [*includes("autograd"), *includes("ops")]:
             self.assertNotRegex(name, r"^(hwy/|oneapi/|cuda)|\.cuh$", path)
+
+    def test_only_the_platform_folder_knows_compilers_and_systems(self):
+        particular = r"__builtin_|\basm\b|_Pragma|#pragma (?!once)|gnu::|<(unistd|fcntl|dlfcn|sys/)"
+        for layer in LAYERS:
+            for path in (ROOT / layer).rglob("*.*"):
+                if path.parent != ROOT / "core/platform":
+                    self.assertNotRegex(path.read_text(), particular, path)
 
     def test_public_headers_and_examples_need_nothing_private(self):
         for folder in [

@@ -1,9 +1,5 @@
 #include "tests/support/testing.h"
 
-#include "kernels/support/cpu/targets.h"
-// Highway reads the choice of targets above.
-#include <hwy/targets.h>
-
 #include <bit>
 #include <cmath>
 #include <cstdlib>
@@ -98,16 +94,6 @@ Tensors gradients_of_sum(const Function& f, Tensors inputs) {
   Tape tape;
   for (Tensor& input : inputs) input = tape.watch(input);
   return tape.grad(sum(f(inputs)), inputs);
-}
-
-void for_each_simd_target(Device device, const std::function<void()>& check) {
-  if (device.is_cuda()) return check();
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
-    check();
-  }
-  hwy::SetSupportedTargetsForTest(0);
 }
 
 }  // namespace reel::test

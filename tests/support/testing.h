@@ -57,6 +57,9 @@ class OnEachDevice : public DeviceTest, public ::testing::WithParamInterface<con
 
 Tensors gradients_of_sum(const Function& f, Tensors inputs);
 
+enum class BackEnd { None, Cuda, Emulated };
+BackEnd back_end();
+
 /// Calls `check` once for each instruction set that this CPU has and reel was built for; on a GPU,
 /// just once.
 void for_each_simd_target(Device device, const std::function<void()>& check);

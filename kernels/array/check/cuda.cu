@@ -6,7 +6,6 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256;
 constexpr int64_t kNone = INT64_MAX;
 
 template <class T>

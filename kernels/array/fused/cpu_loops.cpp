@@ -17,7 +17,7 @@ HWY_INLINE void move_in_pieces(const RowMove& move, T* to, const T* from) {
   constexpr int64_t kPage = 4096 / sizeof(T);
   for (int64_t row = 0; row < move.rows && move.to_row >= kPage && move.width <= kPage / 8; ++row) {
     for (int64_t done = 0; done < move.width; done += kPiece)
-      __builtin_prefetch(to + row * move.to_row + done, 1);
+      REEL_PREFETCH_TO_WRITE(to + row * move.to_row + done);
   }
   for (int64_t row = 0; row < move.rows; ++row, to += move.to_row, from += move.from_row) {
     if (move.from_step == 0) {

@@ -8,7 +8,7 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 128, kMostPerThread = 4;
+constexpr int kFusedThreads = 128, kMostPerThread = 4;
 
 struct Walk {
   SumShape shape;
@@ -42,7 +42,7 @@ struct Lane {
 
   template <class T>
   __device__ T& value(const Instruction& instruction, int i) const {
-    return *reinterpret_cast<T*>(slots + (instruction.slot * walk.per_thread + i) * kThreads *
+    return *reinterpret_cast<T*>(slots + (instruction.slot * walk.per_thread + i) * kFusedThreads *
                                              walk.slot_bytes);
   }
   template <class T>
@@ -54,7 +54,7 @@ struct Lane {
   __device__ T* element(const Instruction& instruction, int i) const {
     const Fused::Axis* axes = program.axes + instruction.first_axis;
     int64_t index = first + i * stride, offset = 0;
-    REEL_NO_UNROLL
+    REEL_UNROLL_BY(1)
     for (int axis = instruction.rank - 1; axis > 0; --axis) {
       // A 64-bit division costs several 32-bit ones.
       const int64_t rest =
@@ -87,7 +87,7 @@ struct Lane {
     using Types = Signature<Function, T>;
     if constexpr (sizeof(typename Types::Result) <= 8 &&
                   ((sizeof(typename Types::template Input<kInput>) <= 8) && ...)) {
-      REEL_NO_UNROLL
+      REEL_UNROLL_BY(1)
       for (int i = 0; i < count; ++i) {
         value<typename Types::Result>(each, i) = Function::template value<T>(
             input<typename Types::template Input<kInput>>(each, kInput, i)...);
@@ -104,7 +104,7 @@ struct Lane {
           map<Function, T>(each, std::make_index_sequence<Signature<Function, T>::kInputs>());
       });
     }
-    REEL_NO_UNROLL
+    REEL_UNROLL_BY(1)
     for (int i = 0; i < count; ++i) {
       if (each.opcode == Opcode::Constant) {
         value<T>(each, i) = program.constants[each.function].template as<T>();
@@ -115,13 +115,13 @@ struct Lane {
                        [&]<class To>() { value<To>(each, i) = convert<To>(input<T>(each, 0, i)); });
       } else if constexpr (std::is_floating_point_v<T>) {
         const double term = input<T>(each, 0, i);
-        totals[each.slot * kThreads] += each.opcode == Opcode::Sum ? term : term * term;
+        totals[each.slot * kFusedThreads] += each.opcode == Opcode::Sum ? term : term * term;
       }
     }
   }
 };
 
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kFusedThreads, 1)
     interpret(const __grid_constant__ Fused program, const __grid_constant__ Walk walk) {
   const SumShape& shape = walk.shape;
   const int thread = cuda::thread_in_block(), team_size = walk.columns * walk.depth;
@@ -132,14 +132,14 @@ __global__ void __launch_bounds__(kThreads, 1)
   const bool is_active = slab < shape.outer && column < shape.inner;
 
   double* totals = cuda::shared<double>() + thread;
-  for (int sum = 0; sum < program.sums; ++sum) totals[sum * kThreads] = 0;
-  Lane lane{
-      program,
-      walk,
-      cuda::shared<char>() + program.sums * kThreads * sizeof(double) + thread * walk.slot_bytes,
-      (slab * shape.length + begin + layer) * shape.inner + column,
-      walk.depth * shape.inner,
-      0};
+  for (int sum = 0; sum < program.sums; ++sum) totals[sum * kFusedThreads] = 0;
+  Lane lane{program,
+            walk,
+            cuda::shared<char>() + program.sums * kFusedThreads * sizeof(double) +
+                thread * walk.slot_bytes,
+            (slab * shape.length + begin + layer) * shape.inner + column,
+            walk.depth * shape.inner,
+            0};
   const int64_t steps = std::min(shape.part_length, shape.length - begin) - layer;
   for (int64_t left = is_active ? ceil_div(steps, walk.depth) : 0; left > 0; left -= lane.count) {
     lane.count = static_cast<int>(std::min<int64_t>(left, walk.per_thread));
@@ -154,14 +154,14 @@ __global__ void __launch_bounds__(kThreads, 1)
   for (int half = walk.depth / 2; half > 0; half /= 2) {
     __syncthreads();
     for (int sum = 0; sum < program.sums && layer < half; ++sum)
-      totals[sum * kThreads] += totals[sum * kThreads + half * walk.columns];
+      totals[sum * kFusedThreads] += totals[sum * kFusedThreads + half * walk.columns];
   }
   for (int i = 0; i < program.size && is_active && layer == 0; ++i) {
     const Instruction& each = program.instructions[i];
     if (!each.is_sum()) continue;
     store_as(const_cast<void*>(walk.addresses[each.operand]), each.result(),
              part * shape.inner + column,
-             totals[each.slot * kThreads] / program.constants[each.function].as<double>());
+             totals[each.slot * kFusedThreads] / program.constants[each.function].as<double>());
   }
 }
 
@@ -173,21 +173,22 @@ int threads_for(int64_t count, int most) {
 }  // namespace
 
 void Fused::run_on_gpu(std::span<const void* const> addresses, Stream stream) const {
-  Walk walk{sum_shape, 1, kThreads, kMostPerThread, std::max(slot_bytes, 4), {}};
+  Walk walk{sum_shape, 1, kFusedThreads, kMostPerThread, std::max(slot_bytes, 4), {}};
   std::ranges::copy(addresses, walk.addresses);
   const auto shared_bytes = [&] {
-    return kThreads * (sums * int64_t{sizeof(double)} + slots * walk.per_thread * walk.slot_bytes);
+    return kFusedThreads *
+           (sums * int64_t{sizeof(double)} + slots * walk.per_thread * walk.slot_bytes);
   };
   // Half of what a block may have leaves room for several blocks on each multiprocessor.
   while (walk.per_thread > 1 && shared_bytes() > cuda::kMostSharedBytes / 2) walk.per_thread /= 2;
   if (sums == 0) {
-    walk.shape = {1, count, 1, kThreads * walk.per_thread};
+    walk.shape = {1, count, 1, kFusedThreads * walk.per_thread};
   } else {
     walk.columns = threads_for(sum_shape.inner, cuda::kWarp);
-    walk.depth = threads_for(sum_shape.part_length / kMostPerThread, kThreads / walk.columns);
+    walk.depth = threads_for(sum_shape.part_length / kMostPerThread, kFusedThreads / walk.columns);
   }
   const int64_t teams = walk.shape.outer * walk.shape.parts() * walk.strips();
-  cuda::Grid grid = cuda::grid_for(teams * walk.columns * walk.depth, kThreads);
+  cuda::Grid grid = cuda::grid_for(teams * walk.columns * walk.depth, kFusedThreads);
   grid.shared_bytes = shared_bytes();
   cuda::start(interpret, grid, stream, *this, walk);
 }

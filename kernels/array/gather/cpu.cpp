@@ -9,8 +9,8 @@ namespace {
 
 // Steps [begin, end) of one slab.
 template <class T>
-void pick_steps(const Gather kernel, const T* __restrict x, const int64_t* index, T* __restrict y,
-                int64_t begin, int64_t end) {
+void pick_steps(const Gather kernel, const T* REEL_RESTRICT x, const int64_t* index,
+                T* REEL_RESTRICT y, int64_t begin, int64_t end) {
   const int64_t inner = kernel.slabs.inner;
   if (inner == 1) {
     for (int64_t j = begin; j < end; ++j) y[j] = x[index[j]];
@@ -25,8 +25,8 @@ void pick_steps(const Gather kernel, const T* __restrict x, const int64_t* index
 
 // A few neighbouring lanes of one slab.
 template <class T>
-void scatter_lanes(const Gather kernel, const T* __restrict dy, const int64_t* index,
-                   T* __restrict dx, int64_t lanes) {
+void scatter_lanes(const Gather kernel, const T* REEL_RESTRICT dy, const int64_t* index,
+                   T* REEL_RESTRICT dx, int64_t lanes) {
   const int64_t inner = kernel.slabs.inner;
   // Another library may have written to the index since it was checked.
   const auto step_at = [&](int64_t at) {

@@ -5,14 +5,6 @@
 
 #include "core/number.h"
 
-// A long function that calls the C library cannot be vectorised, so one copy serves every SIMD
-// target.
-#ifdef __CUDACC__
-#define REEL_OUT_OF_LINE REEL_HD
-#else
-#define REEL_OUT_OF_LINE [[gnu::noinline]]
-#endif
-
 namespace reel::detail {
 
 /// Within a factor of 1.5 of the magnitude, and much cheaper.
@@ -92,7 +84,7 @@ REEL_HD Complex<T> complex_exp(Complex<T> z) {
 }
 
 template <class T>
-REEL_OUT_OF_LINE Complex<T> complex_log(Complex<T> z) {
+REEL_HD_OUT_OF_LINE Complex<T> complex_log(Complex<T> z) {
   const T angle = std::atan2(z.im, z.re), squared = z.re * z.re + z.im * z.im;
   if (squared >= std::numeric_limits<T>::min() && is_finite(squared)) {
     // Near 1, what rounding took from the square is a large share of its logarithm.
@@ -104,7 +96,7 @@ REEL_OUT_OF_LINE Complex<T> complex_log(Complex<T> z) {
 }
 
 template <class T>
-REEL_OUT_OF_LINE Complex<T> complex_pow(Complex<T> base, Complex<T> exponent) {
+REEL_HD_OUT_OF_LINE Complex<T> complex_pow(Complex<T> base, Complex<T> exponent) {
   if (exponent == Complex<T>(0)) return 1;
   if (base == Complex<T>(0) && exponent.re > 0 && !is_nan(exponent.im)) return 0;
   return complex_exp(exponent * complex_log(base));

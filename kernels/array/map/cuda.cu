@@ -5,8 +5,6 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256, kPerThread = 4;
-
 template <class Input>
 __device__ Input fetch(const void* data, const Constant& constant, int64_t offset) {
   return data != nullptr ? static_cast<const Input*>(data)[offset] : constant.as<Input>();
@@ -39,7 +37,7 @@ __global__ void __launch_bounds__(kThreads)
     }
   }
   const int64_t end = std::min(map.layout.count, first + int64_t{kPerThread} * kThreads);
-  REEL_NO_UNROLL
+  REEL_UNROLL_BY(1)
   for (int64_t index = first; index < end; index += kThreads) {
     result[index] = compute(map.layout.offsets(index));
   }

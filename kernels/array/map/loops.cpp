@@ -122,7 +122,7 @@ HWY_NOINLINE void map_outside_range(T* y, int64_t count, Cursors... x) {
     if (hn::AllTrue(d, holds)) continue;
     T is_done[kLanes];
     hn::StoreU(hn::IfThenElseZero(holds, hn::Set(d, 1)), d, is_done);
-#pragma GCC unroll 1
+    REEL_SIMD_UNROLL_BY(1)
     for (int64_t at = i; at < i + kLanes; ++at) {
       if (is_done[at - i] == 0) y[at] = Function::value(*x.element(at)...);
     }

@@ -79,7 +79,7 @@ HWY_INLINE V pow(D d, V base, V exponent) {
                                hn::And(hn::IsFinite(base), hn::IsFinite(exponent)))))
       return hn::LoadU(d, powers);
   }
-#pragma GCC unroll 1
+  REEL_SIMD_UNROLL_BY(1)
   for (size_t i = 0; i < kLanes; ++i) {
     if (!kIsSingle<D> || kLanes == 1 ||
         !(bases[i] > 0 && is_finite(bases[i]) && is_finite(exponents[i])))

@@ -106,7 +106,7 @@ HWY_INLINE V remainder(D d, V x, V divisor) {
   T rests[kCount], divisors[kCount];
   hn::StoreU(x, d, rests);
   hn::StoreU(divisor, d, divisors);
-#pragma GCC unroll 1
+  REEL_SIMD_UNROLL_BY(1)
   for (size_t i = 0; i < kCount; ++i) rests[i] = fn::Remainder::value(rests[i], divisors[i]);
   return hn::LoadU(d, rests);
 }

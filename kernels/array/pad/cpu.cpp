@@ -1,6 +1,6 @@
 // The steps that the padding does not touch are one block move.
 #include "core/launch/parallel.h"
-#include "core/memory/copy_bytes.h"
+#include "core/platform/copy_bytes.h"
 #include "kernels/array/pad/pad.h"
 
 namespace reel::detail {

@@ -5,8 +5,6 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256;
-
 __global__ void take_ticket(RandomState* ticket, RandomState* state) {
   *ticket = *state;
   ++state->draws;

@@ -9,8 +9,6 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256;
-
 struct Pass {
   int64_t outer, length, inner, part_length, parts;
   int columns, depth;  // a team's threads across columns and along the reduced axis

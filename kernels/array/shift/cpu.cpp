@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "core/launch/parallel.h"
-#include "core/memory/copy_bytes.h"
+#include "core/platform/copy_bytes.h"
 #include "kernels/array/shift/shift.h"
 
 namespace reel::detail {

@@ -5,7 +5,7 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256, kPerThread = 2;
+constexpr int kWordsPerThread = 2;
 
 // Index is 32 bits wide where that is enough, since a 64-bit division costs several times more.
 template <class Word, class Index>
@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(kThreads)
   const auto words = static_cast<Index>(kernel.cell_bytes / sizeof(Word));
   const auto inner = static_cast<Index>(kernel.slabs.inner);
   const auto length = static_cast<Index>(kernel.result_length);
-  cuda::for_each_item<kPerThread>(count, [&](int64_t index) {
+  cuda::for_each_item<kWordsPerThread>(count, [&](int64_t index) {
     const Index step = static_cast<Index>(index) / (inner * words), slab = step / length;
     const Index within = static_cast<Index>(index) - step * inner * words;
     const Index column = inner > 1 ? within / words : 0;
@@ -32,7 +32,7 @@ void move(const Shift& kernel, const Shift::Operands& operands, Stream stream) {
   const int64_t count =
       kernel.slabs.lanes() * kernel.result_length * (kernel.cell_bytes / int64_t{sizeof(Word)});
   cuda::start(count <= INT32_MAX ? move_words<Word, uint32_t> : move_words<Word, int64_t>,
-              cuda::grid_for(count, kThreads, kPerThread), stream, kernel, operands, count);
+              cuda::grid_for(count, kThreads, kWordsPerThread), stream, kernel, operands, count);
 }
 
 }  // namespace

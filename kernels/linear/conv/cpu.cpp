@@ -52,7 +52,7 @@ class Block {
     REEL_SIMD_UNROLL
     for (int v = 0; v < kVectors; ++v)
       masks[v] = hn::FirstN(D(), std::clamp<int64_t>(target.count - t - v * kLanes, 0, kLanes));
-    REEL_UNROLL_TWICE
+    REEL_SIMD_UNROLL_BY(2)
     for (int64_t term = 0; term < terms.count; ++term) {
       const T* samples = first + terms.sample_offsets[term];
       REEL_KEEP_POINTER(samples);

@@ -25,7 +25,7 @@ struct RowPrefetcher {
     return std::min<int64_t>(16, ceil_quotient(rows * ceil_div(width, kLines * kLine), calls));
   }
 
-  [[gnu::always_inline]] void fetch(int64_t share) {
+  REEL_INLINE void fetch(int64_t share) {
     for (; share > 0 && rows > 0; --share) {
       for (int64_t line = 0; line < kLines; ++line)
         prefetch(first_row, start + done + line * kLine);
@@ -69,8 +69,7 @@ class ConvStage {
   /// Calls visit(terms) for each chunk of the tile that starts at result `first`, and once if there
   /// are no taps. It may read `count` samples of each run.
   template <class Visit>
-  [[gnu::always_inline]] void for_each_chunk(const T* x, int64_t first, int64_t count,
-                                             const Visit& visit) {
+  REEL_INLINE void for_each_chunk(const T* x, int64_t first, int64_t count, const Visit& visit) {
     // More rows than this may well fall into the same few sets of the cache.
     constexpr int64_t kMostRowsInPlace = 32;
     const int64_t start = phase_.shift + first * phase_.stride;
@@ -146,7 +145,7 @@ class ConvStage {
     }
   }
 
-  [[gnu::always_inline]] void copy(const T* x, Chunk chunk, int64_t start) {
+  REEL_INLINE void copy(const T* x, Chunk chunk, int64_t start) {
     for (int64_t c = 0; c < chunk.channels; ++c) {
       for (int64_t row = 0; row < (shares_rows_ ? rows_ : chunk.taps); ++row) {
         copy_row(samples_ + (c * rows_ + row) * pitch_, x + c * length_,
@@ -155,8 +154,7 @@ class ConvStage {
     }
   }
 
-  [[gnu::always_inline]] void copy_row(T* __restrict to, const T* __restrict row,
-                                       int64_t start) const {
+  REEL_INLINE void copy_row(T* REEL_RESTRICT to, const T* REEL_RESTRICT row, int64_t start) const {
     const int64_t stride = phase_.stride;
     const auto steps_to = [&](int64_t end) {
       return std::clamp<int64_t>(stride == 1 ? end - start : ceil_div(end - start, stride), 0,

@@ -6,7 +6,7 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 128, kMostTerms = 128, kCapacity = 3072;
+constexpr int kConvThreads = 128, kMostTerms = 128, kCapacity = 3072;
 
 template <class T, int kOutputs>
 struct Staged {
@@ -33,10 +33,10 @@ struct Chunks {
 };
 
 template <class T, int kOutputs, int kPerThread>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kConvThreads, 1)
     convolve_tiles(const __grid_constant__ DirectConv kernel,
                    const __grid_constant__ DirectConv::Operands operands) {
-  constexpr int kTile = kThreads * kPerThread;
+  constexpr int kTile = kConvThreads * kPerThread;
   auto& staged = *cuda::shared<Staged<T, kOutputs>>();
   const int thread = cuda::thread_in_block();
   const int64_t inputs = kernel.inputs(), outputs = kernel.outputs(),
@@ -60,14 +60,14 @@ __global__ void __launch_bounds__(kThreads, 1)
       const int64_t start = phase.shift + first * phase.stride + k * phase.dilation;
       for (int channel = 0; channel < channels; ++channel) {
         const T* x = operands.input.as<T>() + (row * inputs + c + channel) * length;
-        for (int i = thread; i < chunks.pitch; i += kThreads) {
+        for (int i = thread; i < chunks.pitch; i += kConvThreads) {
           const int64_t u =
               start +
               (chunks.shares_rows ? i : i % kTile * phase.stride + i / kTile * phase.dilation);
           staged.samples[channel * chunks.pitch + i] = u >= 0 && u < length ? x[u] : T(0);
         }
       }
-      for (int i = thread; i < channels * taps * kOutputs; i += kThreads) {
+      for (int i = thread; i < channels * taps * kOutputs; i += kConvThreads) {
         const int term = i / kOutputs;
         const int64_t o = std::min(first_output + i % kOutputs, outputs - 1);
         staged.weights[term][i % kOutputs] =
@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(kThreads, 1)
         for (int tap = 0; tap < taps; ++tap, ++term, samples += chunks.tap_step) {
           REEL_UNROLL
           for (int i = 0; i < kPerThread; ++i) {
-            const T sample = samples[i * kThreads * chunks.time_step];
+            const T sample = samples[i * kConvThreads * chunks.time_step];
             REEL_UNROLL
             for (int o = 0; o < kOutputs; ++o) sums[o][i] += staged.weights[term][o] * sample;
           }
@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     T* y = operands.output.as<T>() + (row * outputs + first_output + o) * kernel.output_length();
     REEL_UNROLL
     for (int i = 0; i < kPerThread; ++i) {
-      const int64_t t = first + i * kThreads + thread;
+      const int64_t t = first + i * kConvThreads + thread;
       if (t < phase.count) y[phase.out_first + t * phase.out_step] = totals[o][i] + bias;
     }
   }
@@ -113,10 +113,10 @@ __global__ void __launch_bounds__(kThreads, 1)
 template <class T, int kOutputs, int kPerThread>
 void convolve(const DirectConv& kernel, const DirectConv::Operands& operands, Stream stream) {
   const int64_t blocks = kernel.shape.batch * kernel.shape.groups * kernel.phases() *
-                         ceil_div(kernel.longest_phase(), kThreads * kPerThread) *
+                         ceil_div(kernel.longest_phase(), kConvThreads * kPerThread) *
                          ceil_div(kernel.outputs(), kOutputs);
   cuda::start(convolve_tiles<T, kOutputs, kPerThread>,
-              {blocks, kThreads, sizeof(Staged<T, kOutputs>)}, stream, kernel, operands);
+              {blocks, kConvThreads, sizeof(Staged<T, kOutputs>)}, stream, kernel, operands);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256, kWarp = cuda::kWarp;
+using cuda::kWarp;
 constexpr int kTile = DirectConvWeights::kTile;
 // After this many tiles, the sums go into double.
 constexpr int64_t kTilesInSum = 8;
@@ -121,7 +121,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     for (; begin < end; begin += blocking.steps) {
       for (int step = thread % kWarp; step < blocking.steps; step += kWarp) {
         const int64_t t = begin + step;
-        REEL_UNROLL_BY_FOUR
+        REEL_UNROLL_BY(4)
         for (int r = thread / kWarp; r < rows; r += kThreads / kWarp) {
           const StagedRow from = table[r];
           const int64_t u = r < outputs ? t : t * shape.stride + from.shift;
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(kThreads, 1)
         }
       }
       __syncthreads();
-      REEL_NO_UNROLL
+      REEL_UNROLL_BY(1)
       for (int q = group; q < quads && group < blocking.groups(); q += blocking.groups()) {
         Quad<T> left[kOutputs];
         REEL_UNROLL
@@ -185,13 +185,13 @@ __global__ void __launch_bounds__(kThreads, 1)
     REEL_UNROLL
     for (int i = thread; i < kTile; i += kThreads)
       cuda::shared<T>()[i] = begin + i < end ? g[begin + i] : T(0);
-    REEL_UNROLL_BY_FOUR
+    REEL_UNROLL_BY(4)
     for (int i = thread; i < kTile + taps; i += kThreads) {
       const int64_t u = begin + i + first_tap - shape.left;
       cuda::shared<T>()[kTile + i] = u >= 0 && u < shape.length ? x[u] : T(0);
     }
     __syncthreads();
-    REEL_NO_UNROLL
+    REEL_UNROLL_BY(1)
     for (int q = 2 * group; q * kQuad < end - begin && group < blocking.groups();
          q += 2 * blocking.groups()) {
       const Quad<T> left[] = {gradients[q], gradients[q + 1]},

@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "core/fail.h"
-#include "core/memory/copy_bytes.h"
+#include "core/platform/copy_bytes.h"
 #include "kernels/linear/fft/cpu_halves.h"
 #include "kernels/linear/fft/cpu_plan.h"
 #include "kernels/linear/fft/plan_cache.h"
@@ -153,7 +153,7 @@ int64_t Fft::scratch_bytes(Device device) const {
 
 Fft::Plan Fft::prepare(Device device) const {
   if (transforms() == 0) return nullptr;
-  return device.is_cuda() ? find_gpu_plan(*this, device.index()) : find_plan(*this);
+  return device.is_cuda() ? prepare_on_gpu(device.index()) : find_plan(*this);
 }
 
 void Fft::cpu(const Operands& operands, const Plan& prepared, Share share) const {

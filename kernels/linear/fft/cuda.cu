@@ -13,8 +13,6 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256, kPerThread = 4;
-
 void check(cufftResult status, const char* call) {
   if (status != CUFFT_SUCCESS)
     fail("cuda", call, " failed with cuFFT error ", static_cast<int>(status));
@@ -182,15 +180,16 @@ void transform(const Fft& kernel, const Fft::Operands& operands, const GpuPlan* 
 
 }  // namespace
 
-Fft::Plan find_gpu_plan(const Fft& kernel, int device) {
+Fft::Plan Fft::prepare_on_gpu(int device) const {
   using Key = std::tuple<int, FftKind, int64_t, int64_t, DType>;
   static auto* const cache = new PlanCache<Key, GpuPlan>();
-  return cache->find({device, kernel.kind, kernel.size, kernel.transforms(), kernel.dtype}, [&] {
-    cuda::refuse_in_callers_capture(device, kernel.name(), "plan a transform of a new shape");
+  return cache->find({device, kind, size, transforms(), dtype}, [&] {
+    cuda::refuse_in_callers_capture(device, name(), "plan a transform of a new shape");
+    cufft();
     const cuda::DeviceScope scope(device);
     auto plan = std::make_shared<GpuPlan>(device);
-    plan->make(kernel);
-    plan->gpu_scratch_bytes = Buffers(kernel, *plan, nullptr).bytes;
+    plan->make(*this);
+    plan->gpu_scratch_bytes = Buffers(*this, *plan, nullptr).bytes;
     return plan;
   });
 }

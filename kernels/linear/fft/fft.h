@@ -36,6 +36,7 @@ struct Fft {
 
   int64_t scratch_bytes(Device device) const;
   Plan prepare(Device device) const;
+  Plan prepare_on_gpu(int device) const;
   Slicing slicing() const { return {rows, 0b11}; }
 
   const char* name() const {
@@ -45,8 +46,6 @@ struct Fft {
   void cpu(const Operands& operands, const Plan& plan, Share share) const;
   void cuda(const Operands& operands, const Plan& plan, Stream stream) const;
 };
-
-Fft::Plan find_gpu_plan(const Fft& kernel, int device);
 
 /// Bluestein's method doubles a size, and cuFFT's tables count in int.
 inline constexpr int64_t kLargestFft = int64_t{1} << 29;

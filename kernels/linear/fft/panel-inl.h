@@ -138,7 +138,7 @@ class PanelTransform {
       from += run;
       to += radix * run;
       twiddles += radix - 1;
-      if (twiddles == nullptr) __builtin_unreachable();
+      if (twiddles == nullptr) REEL_UNREACHABLE();
       for (int64_t i = 0; i < run; i += Z::kWords)
         compute<kRadix>({from + i, from + i + origin, to + i, step, run, twiddles}, radix, roots);
     }
@@ -192,7 +192,7 @@ class PanelTransform {
     T sums[kMost][Z::kWords], gaps[kMost][Z::kWords];
     const Z first = b.get(0);
     Z total = first;
-#pragma GCC unroll 3
+    REEL_SIMD_UNROLL_BY(3)
     for (int64_t k = 1; k <= radix / 2; ++k) {
       const Z low = b.get(k), high = b.get(radix - k);
       (low + high).store(sums[k - 1]);
@@ -200,10 +200,10 @@ class PanelTransform {
       total = total + (low + high);
     }
     b.put(0, total);
-#pragma GCC unroll 3
+    REEL_SIMD_UNROLL_BY(3)
     for (int64_t j = 1; j <= radix / 2; ++j) {
       Z cosines = first, sines = Z::all(0);
-#pragma GCC unroll 3
+      REEL_SIMD_UNROLL_BY(3)
       for (int64_t k = 0, turn = j; k < radix / 2; ++k, turn += turn + j >= radix ? j - radix : j) {
         cosines = cosines.plus_scaled(roots[turn].re, Z::load(sums[k]));
         sines = sines.plus_scaled(roots[turn].im, Z::load(gaps[k]));

@@ -2,8 +2,8 @@
 // results are computed in a block of eight vectors, where taps a whole vector apart share their
 // loads; a few results are each a plain dot product.
 #include "core/launch/parallel.h"
+#include "core/platform/flush_subnormals.h"
 #include "kernels/linear/fir/fir.h"
-#include "kernels/support/cpu/flush_subnormals.h"
 
 #define HWY_TARGET_INCLUDE "kernels/linear/fir/cpu.cpp"
 #include "kernels/support/cpu/each_target.h"

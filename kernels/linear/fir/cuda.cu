@@ -8,9 +8,10 @@ namespace reel::detail {
 namespace {
 
 // An odd count keeps the threads' windows in different banks.
-constexpr int kThreads = 128, kPerThread = 7, kResults = kThreads * kPerThread, kTaps = 252;
+constexpr int kFirThreads = 128, kResultsPerThread = 7, kResults = kFirThreads * kResultsPerThread,
+              kTaps = 252;
 
-struct Staged {
+struct StagedTaps {
   double taps[kTaps], window[kResults + kTaps];
 };
 
@@ -23,10 +24,10 @@ __device__ void finish(const Fir& kernel, const Fir::Operands& operands, int64_t
            sum + kernel.addend_at(operands, row, i));
 }
 
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kFirThreads, 1)
     correlate_tiles(const __grid_constant__ Fir kernel,
                     const __grid_constant__ Fir::Operands operands) {
-  Staged& staged = *cuda::shared<Staged>();
+  StagedTaps& staged = *cuda::shared<StagedTaps>();
   const int thread = cuda::thread_in_block();
   const int64_t tiles = ceil_div(kernel.count, kResults), row_part = cuda::block_index() / tiles;
   const int64_t first = cuda::block_index() % tiles * kResults;
@@ -34,28 +35,30 @@ __global__ void __launch_bounds__(kThreads, 1)
   const int64_t first_tap = kernel.taps_of_row.offsets(row)[0];
   const int64_t end = std::min(kernel.tap_count, (part + 1) * kernel.part_length);
 
-  double sums[kPerThread] = {};
+  double sums[kResultsPerThread] = {};
   for (int64_t begin = part * kernel.part_length; begin < end; begin += kTaps) {
     const int count = static_cast<int>(std::min<int64_t>(kTaps, end - begin));
-    for (int j = thread; j < count; j += kThreads)
+    for (int j = thread; j < count; j += kFirThreads)
       staged.taps[j] = kernel.tap(operands, first_tap, begin + j);
-    for (int at = thread; at < kResults + count - 1; at += kThreads) {
+    for (int at = thread; at < kResults + count - 1; at += kFirThreads) {
       staged.window[at] = kernel.sample(operands, row, first + begin + kernel.shift + at);
     }
     __syncthreads();
-    const double* own = staged.window + thread * kPerThread;
-    double window[kPerThread];
+    const double* own = staged.window + thread * kResultsPerThread;
+    double window[kResultsPerThread];
     REEL_UNROLL
-    for (int i = 0; i + 1 < kPerThread; ++i) window[i] = own[i];
+    for (int i = 0; i + 1 < kResultsPerThread; ++i) window[i] = own[i];
     // Unrolled by the window's length, so that it rotates through its registers without moves.
-    for (int turn = 0; turn < count; turn += kPerThread) {
+    for (int turn = 0; turn < count; turn += kResultsPerThread) {
       REEL_UNROLL
-      for (int j = 0; j < kPerThread; ++j) {
+      for (int j = 0; j < kResultsPerThread; ++j) {
         if (turn + j >= count) continue;
-        window[(j + kPerThread - 1) % kPerThread] = own[turn + j + kPerThread - 1];
+        window[(j + kResultsPerThread - 1) % kResultsPerThread] =
+            own[turn + j + kResultsPerThread - 1];
         const double tap = staged.taps[turn + j];
         REEL_UNROLL
-        for (int i = 0; i < kPerThread; ++i) sums[i] += tap * window[(i + j) % kPerThread];
+        for (int i = 0; i < kResultsPerThread; ++i)
+          sums[i] += tap * window[(i + j) % kResultsPerThread];
       }
     }
     __syncthreads();
@@ -63,14 +66,15 @@ __global__ void __launch_bounds__(kThreads, 1)
 
   // Through shared memory again, so that the stores are coalesced.
   REEL_UNROLL
-  for (int i = 0; i < kPerThread; ++i) staged.window[thread * kPerThread + i] = sums[i];
+  for (int i = 0; i < kResultsPerThread; ++i)
+    staged.window[thread * kResultsPerThread + i] = sums[i];
   __syncthreads();
-  for (int i = thread; i < kResults && first + i < kernel.count; i += kThreads) {
+  for (int i = thread; i < kResults && first + i < kernel.count; i += kFirThreads) {
     finish(kernel, operands, row_part, first + i, staged.window[i]);
   }
 }
 
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kFirThreads, 1)
     correlate_by_warps(const __grid_constant__ Fir kernel,
                        const __grid_constant__ Fir::Operands operands) {
   const int64_t result = cuda::thread_index() / cuda::kWarp, row_part = result / kernel.count;
@@ -93,11 +97,12 @@ __global__ void __launch_bounds__(kThreads, 1)
 void Fir::cuda(const Operands& operands, Stream stream) const {
   if (count * cuda::kWarp <= kResults || (count < kResults / 8 && part_length > 4 * cuda::kWarp)) {
     return cuda::start(correlate_by_warps,
-                       cuda::grid_for(rows * parts * count * cuda::kWarp, kThreads), stream, *this,
-                       operands);
+                       cuda::grid_for(rows * parts * count * cuda::kWarp, kFirThreads), stream,
+                       *this, operands);
   }
-  cuda::start(correlate_tiles, {rows * parts * ceil_div(count, kResults), kThreads, sizeof(Staged)},
-              stream, *this, operands);
+  cuda::start(correlate_tiles,
+              {rows * parts * ceil_div(count, kResults), kFirThreads, sizeof(StagedTaps)}, stream,
+              *this, operands);
 }
 
 }  // namespace reel::detail

@@ -52,7 +52,7 @@ struct Blas {
   cublasHandle_t handle = nullptr;
 };
 
-Blas* blas_of(int device) {
+Blas* Gemm::prepare_on_gpu(int device) {
   static auto* const all = new std::array<Blas, cuda::kMaxDevices>();
   Blas& blas = (*all)[device];
   const std::scoped_lock lock(blas.mutex);

@@ -28,7 +28,6 @@ struct GemmTile {
 
 /// A GPU's cuBLAS handle.
 struct Blas;
-Blas* blas_of(int device);
 
 /// If one factor is a gradient, each NaN of the product is summed again without the terms in which
 /// that is zero. Then c is contiguous.
@@ -55,8 +54,9 @@ struct Gemm {
     return device.is_cuda() ? workspace_bytes() + kWorkAreaAlignment : 0;
   }
   static Blas* prepare(Device device) {
-    return device.is_cuda() ? blas_of(device.index()) : nullptr;
+    return device.is_cuda() ? prepare_on_gpu(device.index()) : nullptr;
   }
+  static Blas* prepare_on_gpu(int device);
 
   /// By matrices, or for a single one by rows.
   Slicing slicing() const;

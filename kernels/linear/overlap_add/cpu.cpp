@@ -8,7 +8,7 @@ namespace {
 constexpr int64_t kStretch = 4096;
 
 template <class T>
-void add_stretch(const Overlaps kernel, T* __restrict y, const T* __restrict x, int64_t begin,
+void add_stretch(const Overlaps kernel, T* REEL_RESTRICT y, const T* REEL_RESTRICT x, int64_t begin,
                  int64_t end) {
   const int64_t step = kernel.inner_step, reach = (kernel.inner_count - 1) * step;
   if (kernel.accumulates == 0) std::fill(y + begin, y + end, T(0));

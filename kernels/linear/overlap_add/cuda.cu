@@ -5,8 +5,6 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256;
-
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     gather_terms(const __grid_constant__ Overlaps kernel, T* y, const T* x) {

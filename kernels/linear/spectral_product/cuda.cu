@@ -5,8 +5,6 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256;
-
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     sum_products(const __grid_constant__ SpectralProduct kernel, Complex<T>* result,

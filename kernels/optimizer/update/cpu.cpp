@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "core/launch/parallel.h"
+#include "core/platform/flush_subnormals.h"
 #include "kernels/optimizer/update/rules.h"
-#include "kernels/support/cpu/flush_subnormals.h"
 
 #define HWY_TARGET_INCLUDE "kernels/optimizer/update/cpu.cpp"
 #include "kernels/support/cpu/each_target.h"

@@ -9,7 +9,7 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256, kBatch = 48;
+constexpr int kBatch = 48;
 constexpr int64_t kStretch = 4096;
 
 // Which row a block works on, and which of its numbers.

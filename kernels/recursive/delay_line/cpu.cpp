@@ -1,8 +1,8 @@
 // Vectors run along time. The taps of a stretch are found first. Where a vector's samples all have
 // the same lag, and with feedback one as long as the vector, each tap is a plain load. Other
 // samples take the same arithmetic in one lane.
+#include "core/platform/flush_subnormals.h"
 #include "kernels/recursive/delay_line/delay_line.h"
-#include "kernels/support/cpu/flush_subnormals.h"
 
 #define HWY_TARGET_INCLUDE "kernels/recursive/delay_line/cpu.cpp"
 #include "kernels/support/cpu/each_target.h"
@@ -29,7 +29,7 @@ struct Lane {
   HWY_INLINE static V zero() { return 0; }
   /// total + a b, or the total where a is zero.
   HWY_INLINE static V plus(V total, V a, V b) {
-    return a == 0 ? total : HWY_NATIVE_FMA ? __builtin_fma(a, b, total) : total + a * b;
+    return a == 0 ? total : HWY_NATIVE_FMA ? std::fma(a, b, total) : total + a * b;
   }
 };
 

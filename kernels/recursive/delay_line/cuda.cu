@@ -14,7 +14,7 @@ constexpr int kWindow = 256;
 struct Reading {
   int64_t index;           // in the signal
   int64_t nearest, reach;  // the index of the first tap, and how many taps the row has from there
-  Taps taps;
+  DelayTaps taps;
   double gain;
 
   __device__ Reading(const DelayLine& line, const void* delays, const void* gains, int64_t row,
@@ -25,7 +25,7 @@ struct Reading {
                              control.of_row.offsets(row)[0] + (t - line.past) * control.step);
     };
     const bool is_read = t >= line.past && t < line.length;
-    taps = is_read ? line.taps_for(value_of(line.delay, delays)) : Taps{kWindow, {}, {}};
+    taps = is_read ? line.taps_for(value_of(line.delay, delays)) : DelayTaps{kWindow, {}, {}};
     gain = !is_read ? 0 : gains != nullptr ? value_of(line.gain, gains) : 1;
     nearest = index - taps.lag;
     reach = is_read ? t - taps.lag + 1 : 0;

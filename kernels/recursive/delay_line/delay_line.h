@@ -18,7 +18,7 @@ struct Control {
 };
 
 /// Tap k is the sample lag + k steps back. `slopes` are those of the weights by the delay.
-struct Taps {
+struct DelayTaps {
   int64_t lag;
   double weights[4], slopes[4];
 };
@@ -44,7 +44,7 @@ struct DelayLine {
   }
 
   /// Unused taps have no weight. A NaN gives NaN weights.
-  REEL_HD Taps taps_for(double d) const {
+  REEL_HD DelayTaps taps_for(double d) const {
     const double held = d < feeds_back                       ? feeds_back
                         : d > static_cast<double>(max_delay) ? static_cast<double>(max_delay)
                                                              : d;

@@ -1,9 +1,9 @@
 // Where lanes are adjacent in memory and the coefficients constant, vectors stream straight through
 // the tensors. Otherwise groups of lanes, or of pieces of lanes, pass through transposed tiles.
 #include "core/launch/parallel.h"
+#include "core/platform/flush_subnormals.h"
 #include "kernels/recursive/first_order/cpu_steps.h"
 #include "kernels/recursive/first_order/cpu_sums.h"
-#include "kernels/support/cpu/flush_subnormals.h"
 
 namespace reel::detail {
 namespace {

@@ -7,10 +7,10 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 128, kSteps = 8;
+constexpr int kScanThreads = 128, kScanSteps = 8;
 
 template <class Wide>
-using Tiles = cuda::LaneTiles<Wide, kSteps>;
+using ScanTiles = cuda::LaneTiles<Wide, kScanSteps>;
 
 template <class Wide>
 __device__ Wide initial_state(const Sweep::Arrays& operands, int64_t lane) {
@@ -68,15 +68,15 @@ struct Runner {
 };
 
 template <class Wide, bool kBackward>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kScanThreads, 1)
     run_pieces(const __grid_constant__ Sweep kernel, const __grid_constant__ Sweep::Arrays operands,
                bool from_rest) {
   const int64_t lanes = kernel.slabs.lanes(), pieces = kernel.pieces();
   const bool is_active = cuda::thread_index() < lanes * (pieces - (from_rest ? 1 : 0));
   const int64_t segment = is_active ? cuda::thread_index() : 0;
   const int64_t lane = segment % lanes, piece = segment / lanes, start = kernel.start_of(piece);
-  const Tiles<Wide> tiles(kernel.slabs.first_of(lane) + start * kernel.slabs.inner,
-                          kernel.slabs.inner, is_active ? kernel.steps_in(piece) : 0);
+  const ScanTiles<Wide> tiles(kernel.slabs.first_of(lane) + start * kernel.slabs.inner,
+                              kernel.slabs.inner, is_active ? kernel.steps_in(piece) : 0);
   auto* starts = static_cast<Wide*>(operands.scratch);
   Runner<Wide> runner{kernel, operands};
   REEL_UNROLL
@@ -91,17 +91,17 @@ __global__ void __launch_bounds__(kThreads, 1)
   for (int64_t turn = 0; turn < tiles.count(); ++turn) {
     const int64_t tile = kBackward ? tiles.count() - 1 - turn : turn;
     const int steps = tiles.steps_in(tile);
-    Wide values[kSteps], gaps[kSteps] = {}, seconds[kSteps] = {};
+    Wide values[kScanSteps], gaps[kScanSteps] = {}, seconds[kScanSteps] = {};
     tiles.load(operands.input, kernel.dtype, tile, values);
     if (kBackward && operands.gaps != nullptr) tiles.load(operands.gaps, kernel.dtype, tile, gaps);
     REEL_UNROLL
-    for (int s = 0; s < kSteps; ++s) {
-      const int i = kBackward ? kSteps - 1 - s : s;
+    for (int s = 0; s < kScanSteps; ++s) {
+      const int i = kBackward ? kScanSteps - 1 - s : s;
       if (i >= steps) continue;
       if constexpr (kBackward) {
-        runner.backward(tile * kSteps + i, values[i], gaps[i], seconds[i]);
+        runner.backward(tile * kScanSteps + i, values[i], gaps[i], seconds[i]);
       } else {
-        runner.forward(tile * kSteps + i, values[i], gaps[i]);
+        runner.forward(tile * kScanSteps + i, values[i], gaps[i]);
       }
     }
     if (from_rest) continue;
@@ -128,7 +128,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kScanThreads)
     stream_lanes(const __grid_constant__ Sweep kernel,
                  const __grid_constant__ Sweep::Arrays operands) {
   const int64_t lane = cuda::thread_index(), length = kernel.slabs.length;
@@ -149,14 +149,14 @@ __global__ void __launch_bounds__(kThreads)
     return static_cast<T>(u == 0 ? 0 : q * u);
   };
   int64_t t = 0;
-  for (; t + kSteps <= length; t += kSteps) {
-    T values[kSteps];
+  for (; t + kScanSteps <= length; t += kScanSteps) {
+    T values[kScanSteps];
     REEL_UNROLL
-    for (int i = 0; i < kSteps; ++i) values[i] = input[(t + i) * stride];
+    for (int i = 0; i < kScanSteps; ++i) values[i] = input[(t + i) * stride];
     REEL_UNROLL
-    for (int i = 0; i < kSteps; ++i) output[(t + i) * stride] = step(values[i]);
+    for (int i = 0; i < kScanSteps; ++i) output[(t + i) * stride] = step(values[i]);
   }
-  REEL_NO_UNROLL
+  REEL_UNROLL_BY(1)
   for (; t < length; ++t) output[t * stride] = step(input[t * stride]);
   if (operands.final != nullptr) static_cast<double*>(operands.final)[lane] = state;
 }
@@ -206,8 +206,8 @@ template <class Wide, bool kBackward>
 void scan(const Sweep& kernel, const Sweep::Arrays& operands, Stream stream) {
   const int64_t lanes = kernel.slabs.lanes(), pieces = kernel.pieces();
   const auto start_pieces = [&](int64_t count, bool from_rest) {
-    cuda::Grid grid = cuda::grid_for(count * lanes, kThreads);
-    grid.shared_bytes = Tiles<Wide>::shared_bytes(kThreads);
+    cuda::Grid grid = cuda::grid_for(count * lanes, kScanThreads);
+    grid.shared_bytes = ScanTiles<Wide>::shared_bytes(kScanThreads);
     cuda::start(run_pieces<Wide, kBackward>, grid, stream, kernel, operands, from_rest);
   };
   if (pieces > 1) {
@@ -226,7 +226,7 @@ void Sweep::sweep_on_gpu(const Arrays& operands, Stream stream) const {
   if (is_floating(dtype) && slabs.inner >= 8 && pieces() == 1 && !varies() &&
       rule != FirstOrderRule::Envelope && operands.gaps == nullptr && operands.output != nullptr) {
     return cuda::start(dtype == DType::Float32 ? stream_lanes<float> : stream_lanes<double>,
-                       cuda::grid_for(slabs.lanes(), kThreads), stream, *this, operands);
+                       cuda::grid_for(slabs.lanes(), kScanThreads), stream, *this, operands);
   }
   with_wide_type(dtype, [&]<class Wide>() {
     (is_backward != 0 ? scan<Wide, true> : scan<Wide, false>)(*this, operands, stream);

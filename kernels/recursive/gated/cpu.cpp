@@ -1,8 +1,8 @@
 // Vectors run across the units. The hidden weight is packed once, and each thread then walks its
 // own sequences through time with no barrier. A few at a time share each load of a weight, and hide
 // the latency of each other's gates. Each has the same arithmetic in any company.
+#include "core/platform/flush_subnormals.h"
 #include "kernels/recursive/gated/cpu_plan.h"
-#include "kernels/support/cpu/flush_subnormals.h"
 #include "kernels/support/cpu/tile.h"
 
 #define HWY_TARGET_INCLUDE "kernels/recursive/gated/cpu.cpp"

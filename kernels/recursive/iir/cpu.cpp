@@ -1,8 +1,8 @@
 // Runs a cascade's stages over groups of lanes, and carries states between the chunks of a row.
 #include "core/launch/parallel.h"
 #include "core/launch/solo.h"
+#include "core/platform/flush_subnormals.h"
 #include "kernels/recursive/iir/cpu_plan.h"
-#include "kernels/support/cpu/flush_subnormals.h"
 
 namespace reel::detail {
 namespace {

@@ -120,7 +120,7 @@ HWY_INLINE void backward_from(const SectionGradientRun& run, int lane) {
     Held<Wide, kFindsTaps ? kTaps : 1, kVectors> sums((kFindsTaps ? run.tap_gradients : run.taps) +
                                                       lane);
     // Unrolled, so that the gradient of the state rotates through its registers without moves.
-    REEL_UNROLL_TWICE
+    REEL_SIMD_UNROLL_BY(2)
     for (int64_t step = (run.steps - 1) * kStride + lane; step >= 0; step -= kStride) {
       REEL_SIMD_UNROLL
       for (int v = 0; v < kVectors; ++v) {

@@ -207,7 +207,7 @@ __global__ void __launch_bounds__(kIirThreads, 1)
   }
   const Lane lane(gpu);
   if (phase == Phase::Carry) return carry<Wide, kBackward>(gpu, lane, level);
-  REEL_NO_UNROLL
+  REEL_UNROLL_BY(1)
   for (int pass = phase == Phase::Run ? 1 : 0; pass < (phase == Phase::Settle ? 1 : 2); ++pass) {
     sweep<Wide, kHeld>(gpu, operands, lane, pass == 1);
     if (phase != Phase::All || pass == 1) continue;

@@ -13,7 +13,7 @@ namespace reel::detail {
 namespace {
 
 enum class Phase { Settle, Run, Mend };
-constexpr int kThreads = GpuBiquads::kThreads, kTaps = GpuBiquads::kTaps;
+constexpr int kBiquadThreads = GpuBiquads::kThreads, kTaps = GpuBiquads::kTaps;
 
 // Entry `to` of sum + P state, or backward of sum + transposed(P) state.
 __device__ double moved_on(double sum, const double* matrix, const double* state, int to,
@@ -115,7 +115,7 @@ class Segment {
     const int states = gpu_.states(), entry = std::min(team_.lane, states - 1);
     if (gpu_.scan_levels() > 0) return of_turn(gpu_.ends[gpu_.scan_levels() % 2], turn_ - 1)[entry];
     double* ends = cuda::shared<double>();
-    for (int i = team_.thread; i < turn_ * states; i += kThreads)
+    for (int i = team_.thread; i < turn_ * states; i += kBiquadThreads)
       ends[i] = of_turn(gpu_.ends[0], 0)[i];
     __syncthreads();
     const double* matrix = transitions();
@@ -132,7 +132,7 @@ class Segment {
   __device__ bool take_earlier_faults() const {
     const int states = gpu_.states();
     bool has_fault = false;
-    for (int i = team_.thread; i < turn_ * states; i += kThreads) {
+    for (int i = team_.thread; i < turn_ * states; i += kBiquadThreads) {
       if (is_finite(of_turn(gpu_.true_ends, 0)[i])) continue;
       has_fault = true;
       for (int warp = 0; warp < GpuBiquads::kWarps; ++warp)
@@ -217,7 +217,8 @@ __device__ void add_up_taps(const GpuBiquads& gpu, const IirBackward::Operands& 
   const int64_t filter = index / iir.sections, section = index % iir.sections,
                 first_row = iir.filters.offsets(filter)[2];
   double sums[kTaps] = {};
-  for (int64_t i = cuda::thread_in_block(); i < iir.sharers.count * gpu.segments; i += kThreads) {
+  for (int64_t i = cuda::thread_in_block(); i < iir.sharers.count * gpu.segments;
+       i += kBiquadThreads) {
     const int64_t item =
         (first_row + iir.sharers.offsets(i / gpu.segments)[0]) * gpu.segments + i % gpu.segments;
     REEL_UNROLL
@@ -237,7 +238,8 @@ __device__ void add_up_taps(const GpuBiquads& gpu, const IirBackward::Operands& 
 }
 
 template <class T, class Operands>
-__global__ void __launch_bounds__(kThreads, std::is_same_v<Operands, IirForward::Operands> ? 4 : 1)
+__global__ void __launch_bounds__(kBiquadThreads,
+                                  std::is_same_v<Operands, IirForward::Operands> ? 4 : 1)
     walk_segments(const __grid_constant__ GpuBiquads gpu, const __grid_constant__ Operands operands,
                   Phase phase, int64_t items, int sections_to_add_up,
                   const __grid_constant__ GpuCheck check) {
@@ -252,7 +254,7 @@ __global__ void __launch_bounds__(kThreads, std::is_same_v<Operands, IirForward:
   }
 }
 
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kBiquadThreads)
     add_up_tap_gradients(const __grid_constant__ GpuBiquads gpu,
                          const __grid_constant__ IirBackward::Operands operands) {
   add_up_taps(gpu, operands, cuda::block_index());
@@ -285,14 +287,14 @@ __global__ void __launch_bounds__(1024, 1)
 }
 
 template <class Operands>
-void start_phases(const GpuBiquads& gpu, const Operands& operands, int sections_to_add_up,
-                  const GpuCheck& check, Stream stream) {
+void start_biquad_phases(const GpuBiquads& gpu, const Operands& operands, int sections_to_add_up,
+                         const GpuCheck& check, Stream stream) {
   constexpr bool kBackward = std::is_same_v<Operands, IirBackward::Operands>;
   const auto start = [&](Phase phase, int64_t items) {
     cuda::start(gpu.iir.dtype == DType::Float32 ? walk_segments<float, Operands>
                                                 : walk_segments<double, Operands>,
-                {ceil_div(items, gpu.teams_in_block()), kThreads, gpu.shared.end}, stream, gpu,
-                operands, phase, items, sections_to_add_up,
+                {ceil_div(items, gpu.teams_in_block()), kBiquadThreads, gpu.shared.end}, stream,
+                gpu, operands, phase, items, sections_to_add_up,
                 phase == Phase::Run ? check : GpuCheck{});
   };
   const int64_t rows = gpu.iir.rows(), states = gpu.states();
@@ -312,7 +314,7 @@ void start_phases(const GpuBiquads& gpu, const Operands& operands, int sections_
 
 void GpuBiquads::start(const IirForward::Operands& operands, const GpuCheck& check,
                        Stream stream) const {
-  start_phases(*this, operands, 0, check, stream);
+  start_biquad_phases(*this, operands, 0, check, stream);
 }
 
 // A small step is bound by its launches, so a lone block adds up its own gradients.
@@ -321,10 +323,10 @@ void GpuBiquads::start(const IirBackward::Operands& operands, Stream stream) con
                                ? iir.filters.count * iir.sections
                                : 0;
   const bool is_lone = items() <= teams_in_block() && sections <= 4;
-  start_phases(*this, operands, is_lone ? static_cast<int>(sections) : 0, {}, stream);
+  start_biquad_phases(*this, operands, is_lone ? static_cast<int>(sections) : 0, {}, stream);
   cuda::start(add_up_tap_gradients,
-              {is_lone ? 0 : sections, kThreads, (kWarps + kTaps) * sizeof(double)}, stream, *this,
-              operands);
+              {is_lone ? 0 : sections, kBiquadThreads, (kWarps + kTaps) * sizeof(double)}, stream,
+              *this, operands);
 }
 
 }  // namespace reel::detail

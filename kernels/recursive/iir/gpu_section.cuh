@@ -47,7 +47,7 @@ __device__ void for_each_entry(int count, Visit visit) {
       if (k < count) visit(k);
     }
   } else {
-    REEL_NO_UNROLL
+    REEL_UNROLL_BY(1)
     for (int i = 0; i < count; ++i) visit(kUpwards ? i : count - 1 - i);
   }
 }

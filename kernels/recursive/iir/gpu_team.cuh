@@ -41,12 +41,12 @@ __device__ inline void prepare_section(BiquadSection& section, const double* tap
   const double into_first = std::fma(section.feedback1, section.b0, section.b1);
   StatePair reach{into_first,
                   sign * into_first + std::fma(section.feedback2, section.b0, section.b2)};
-  REEL_NO_UNROLL
+  REEL_UNROLL_BY(1)
   for (int t = BiquadSection::kSteps - 1; t >= 0; --t)
     reach = plus_product<false>({}, power, section.reach[t] = reach);
 
   section.memory = std::max<int64_t>(length, cuda::kWarp * BiquadSection::kSteps);
-  REEL_NO_UNROLL
+  REEL_UNROLL_BY(1)
   for (int64_t steps = 2; steps <= BiquadSection::kSteps || steps < 2 * section.memory;
        steps *= 2) {
     power = product(power, power);
@@ -57,11 +57,11 @@ __device__ inline void prepare_section(BiquadSection& section, const double* tap
     if (!(size < 1e6 * static_cast<double>(steps))) section.memory = -1;
   }
   section.short_hops[0] = section.long_hops[0] = one;
-  REEL_NO_UNROLL
+  REEL_UNROLL_BY(1)
   for (int k = 2; k <= 8; ++k)
     (k < 8 ? section.short_hops[k] : section.long_hops[1]) =
         product(section.short_hops[k / 2], section.short_hops[k - k / 2]);
-  REEL_NO_UNROLL
+  REEL_UNROLL_BY(1)
   for (int k = 2; k <= 4; ++k)
     section.long_hops[k] = product(section.long_hops[k / 2], section.long_hops[k - k / 2]);
 }
@@ -219,7 +219,7 @@ class BiquadTeam {
   template <bool kBackward, class EndFrom>
   __device__ StatePair hand_on(StatePair& entering, EndFrom end_from) {
     StatePair start = entering;
-    REEL_NO_UNROLL
+    REEL_UNROLL_BY(1)
     for (int turn = 0; turn < gpu_.team_threads; ++turn) {
       StatePair* handed_on = next_totals();
       if (thread == (kBackward ? gpu_.team_threads - 1 - turn : turn))

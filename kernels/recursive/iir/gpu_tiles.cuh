@@ -44,7 +44,7 @@ struct ForwardTiles {
     team.template load<kPlain>(x, tile, signal);
     // A loop that might not run would cost a copy of the signal.
     int index = 0;
-    REEL_NO_UNROLL
+    REEL_UNROLL_BY(1)
     do {
       const BiquadSection& taps = team.section(index);
       StatePair entering = team.carried(index);
@@ -77,12 +77,12 @@ struct BackwardTiles {
     Signal gradient, input = {}, output = {};
     if (checkpoints != nullptr) find_starts<kPlain>(team, tile, steps, input);
     team.template load<kPlain>(y_gradient, tile, gradient);
-    REEL_NO_UNROLL
+    REEL_UNROLL_BY(1)
     for (int index = last; index >= 0; --index) {
       const BiquadSection& taps = team.section(index);
       if (checkpoints != nullptr) {
         if (index < last) team.template load<kPlain>(x, tile, input);
-        REEL_NO_UNROLL
+        REEL_UNROLL_BY(1)
         for (int before = 0; before < index && index < last; ++before)
           team.template filter<kPlain>(team.section(before), team.own_start(before), steps, input,
                                        input);
@@ -137,7 +137,7 @@ struct BackwardTiles {
   template <bool kPlain>
   __device__ void find_starts(BiquadTeam<T>& team, int tile, int steps, Signal& signal) const {
     team.template load<kPlain>(x, tile, signal);
-    REEL_NO_UNROLL
+    REEL_UNROLL_BY(1)
     for (int index = 0; index < team.count(); ++index) {
       const BiquadSection& taps = team.section(index);
       StatePair entering = team.template converted<false, kPlain>(

@@ -53,7 +53,7 @@ struct Iir {
     const auto at = filters.offsets(filter);
     const int64_t b_at = at[0] + section * b_stride, a_at = at[1] + section * a_stride + a_shift;
     const auto a0 = load_as<Wide>(a, a_dtype, a_at);
-    REEL_NO_UNROLL
+    REEL_UNROLL_BY(1)
     for (int64_t tap = 0; tap < taps(); ++tap) {
       const bool is_b = tap <= order;
       const int64_t k = is_b ? tap : tap - order;
@@ -74,7 +74,7 @@ struct Iir {
     const int64_t b_at = (filter * sections + section) * b_stride;
     const int64_t a_at = (filter * sections + section) * a_stride + a_shift;
     Wide total = 0;
-    REEL_NO_UNROLL
+    REEL_UNROLL_BY(1)
     for (int64_t tap = 0; tap < taps(); ++tap) {
       const bool is_b = tap <= order;
       const int64_t k = is_b ? tap : tap - order;

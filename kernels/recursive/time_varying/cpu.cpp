@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "core/launch/parallel.h"
+#include "core/platform/flush_subnormals.h"
 #include "kernels/recursive/time_varying/cpu_frames.h"
 #include "kernels/recursive/time_varying/gpu_chunks.h"
 #include "kernels/recursive/time_varying/time_varying.h"
-#include "kernels/support/cpu/flush_subnormals.h"
 
 #define HWY_TARGET_INCLUDE "kernels/recursive/time_varying/cpu.cpp"
 #include "kernels/support/cpu/each_target.h"
@@ -99,7 +99,7 @@ HWY_INLINE Complex<double> dot(const Complex<T>* weights, int64_t stride,
 }
 
 HWY_INLINE double minus_product(double value, double a, double b) {
-  return HWY_NATIVE_FMA ? __builtin_fma(-a, b, value) : value - a * b;
+  return HWY_NATIVE_FMA ? std::fma(-a, b, value) : value - a * b;
 }
 HWY_INLINE Complex<double> minus_product(Complex<double> value, Complex<double> a,
                                          Complex<double> b) {

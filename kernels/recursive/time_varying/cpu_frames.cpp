@@ -5,7 +5,7 @@
 
 #include <utility>
 
-#include "kernels/support/cpu/flush_subnormals.h"
+#include "core/platform/flush_subnormals.h"
 
 #define HWY_TARGET_INCLUDE "kernels/recursive/time_varying/cpu_frames.cpp"
 #include "kernels/support/cpu/each_target.h"

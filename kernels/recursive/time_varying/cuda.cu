@@ -8,7 +8,7 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kVaryingThreads = 128;
 constexpr double kLargestSafeEntry = 16;
 
 constexpr int kSteps = 16;
@@ -25,8 +25,8 @@ struct Stage {
 template <class Wide, int kOrder>
 __device__ void load_stages(const VaryingShape& shape, const AllPole::Operands& operands,
                             Stage<Wide, kOrder>* stages, int count, int64_t done) {
-  REEL_UNROLL_BY_FOUR
-  for (int i = cuda::thread_in_block(); i < count * kSteps * kOrder; i += kThreads) {
+  REEL_UNROLL_BY(4)
+  for (int i = cuda::thread_in_block(); i < count * kSteps * kOrder; i += kVaryingThreads) {
     Stage<Wide, kOrder>& stage = stages[i / (kSteps * kOrder)];
     const int step = i / kOrder % kSteps, k = i % kOrder;
     const int64_t s = stage.begin + done + step;
@@ -35,7 +35,7 @@ __device__ void load_stages(const VaryingShape& shape, const AllPole::Operands& 
             ? shape.weight<Wide>(operands.coefficients, stage.first_coefficient, s, k)
             : Wide(0);
   }
-  for (int i = cuda::thread_in_block(); i < count * kSteps; i += kThreads) {
+  for (int i = cuda::thread_in_block(); i < count * kSteps; i += kVaryingThreads) {
     Stage<Wide, kOrder>& stage = stages[i / kSteps];
     const int64_t s = stage.begin + done + i % kSteps;
     stage.signal[i % kSteps] = s < stage.end ? load_as<Wide>(operands.input, shape.input_dtype,
@@ -47,7 +47,7 @@ __device__ void load_stages(const VaryingShape& shape, const AllPole::Operands& 
 template <class Wide, int kOrder>
 __device__ void store_stages(const VaryingShape& shape, void* output,
                              const Stage<Wide, kOrder>* stages, int count, int64_t done) {
-  for (int i = cuda::thread_in_block(); i < count * kSteps; i += kThreads) {
+  for (int i = cuda::thread_in_block(); i < count * kSteps; i += kVaryingThreads) {
     const Stage<Wide, kOrder>& stage = stages[i / kSteps];
     const int64_t s = stage.begin + done + i % kSteps;
     if (s < stage.end)
@@ -80,7 +80,7 @@ __device__ Wide advance(Wide (&past)[kOrder], const Wide (&weights)[kOrder], Wid
 
 // A block takes `count` chunks, with a thread for each response or else one for the outputs.
 template <class Wide, int kOrder, Form kForm, bool kBackward>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kVaryingThreads, 1)
     run_chunks(const __grid_constant__ AllPoleChunks<Wide> cut,
                const __grid_constant__ AllPole::Operands operands, int count,
                bool finds_responses) {
@@ -118,7 +118,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   for (int64_t done = 0; __syncthreads_or(begin + done < end ? 1 : 0) != 0; done += kSteps) {
     load_stages(shape, operands, stages, count, done);
     __syncthreads();
-    REEL_UNROLL_BY_FOUR
+    REEL_UNROLL_BY(4)
     for (int step = 0; step < kSteps && begin + done < end; ++step) {
       const Wide input = !finds_responses || unit == order ? stages[own].signal[step] : Wide(0);
       const Wide value = advance<kForm, kBackward>(past, stages[own].weights[step], input);
@@ -138,7 +138,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 // One block for each row. It stages the responses of `count` chunks at a time, and then a thread
 // carries each entry of the state through them.
 template <class Wide>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kVaryingThreads, 1)
     carry_states(const __grid_constant__ AllPoleChunks<Wide> cut, int count) {
   const int order = static_cast<int>(cut.shape.order), size = (order + 1) * order,
             k = cuda::thread_in_block();
@@ -148,8 +148,8 @@ __global__ void __launch_bounds__(kThreads, 1)
   for (int64_t chunk = 0; chunk + 1 < cut.chunks; ++chunk) {
     if (chunk % count == 0) {
       const int64_t words = std::min<int64_t>(count, cut.chunks - 1 - chunk) * size;
-      REEL_UNROLL_BY_FOUR
-      for (int i = k; i < words; i += kThreads)
+      REEL_UNROLL_BY(4)
+      for (int i = k; i < words; i += kVaryingThreads)
         staged[i] = cut.ends[(first_lane + chunk) * size + i];
       __syncthreads();
     }
@@ -179,26 +179,27 @@ void start_chunks(const AllPoleChunks<Wide>& cut, const AllPole::Operands& opera
   }
   const auto start = [&](int64_t wanted, bool finds_responses) {
     constexpr auto kBytes = static_cast<int64_t>(sizeof(Stage<Wide, kOrder>));
-    const int64_t count = std::min({wanted, kStagedBytes / kBytes, int64_t{kThreads}});
+    const int64_t count = std::min({wanted, kStagedBytes / kBytes, int64_t{kVaryingThreads}});
     cuda::start(cut.shape.is_backward != 0 ? run_chunks<Wide, kOrder, kForm, true>
                                            : run_chunks<Wide, kOrder, kForm, false>,
-                {ceil_div(cut.lanes(), count), kThreads, count * kBytes}, stream, cut, operands,
-                static_cast<int>(count), finds_responses);
+                {ceil_div(cut.lanes(), count), kVaryingThreads, count * kBytes}, stream, cut,
+                operands, static_cast<int>(count), finds_responses);
   };
   if (cut.chunks > 1) {
-    start(kThreads / cut.responses, true);
+    start(kVaryingThreads / cut.responses, true);
     const auto bytes = static_cast<int64_t>(cut.responses * order * sizeof(Wide));
     const int64_t count = std::min(cut.chunks, kStagedBytes / bytes);
-    cuda::start(carry_states<Wide>,
-                {cut.shape.rows, kThreads, count * bytes + 2 * order * int64_t{sizeof(Wide)}},
-                stream, cut, static_cast<int>(count));
+    cuda::start(
+        carry_states<Wide>,
+        {cut.shape.rows, kVaryingThreads, count * bytes + 2 * order * int64_t{sizeof(Wide)}},
+        stream, cut, static_cast<int>(count));
   }
   start(std::max<int64_t>(4, cut.lanes() / cuda::filling_blocks), false);
 }
 
 // For an order that is not held. The last outputs lie in memory, newest first.
 template <class Wide>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kVaryingThreads, 1)
     run_rows(const __grid_constant__ AllPoleChunks<Wide> cut,
              const __grid_constant__ AllPole::Operands operands) {
   const VaryingShape& shape = cut.shape;
@@ -219,7 +220,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 }
 
 template <class Wide>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kVaryingThreads, 1)
     apply_taps(const __grid_constant__ VaryingTaps kernel,
                const __grid_constant__ VaryingTaps::Operands operands) {
   const int64_t row = cuda::thread_index() / kernel.shape.length;
@@ -229,7 +230,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 }
 
 template <class Wide>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kVaryingThreads, 1)
     find_gradients(const __grid_constant__ CoefficientGradient kernel,
                    const __grid_constant__ CoefficientGradient::Operands operands) {
   const int64_t step = cuda::thread_index() / kernel.shape.order;
@@ -256,16 +257,16 @@ void AllPole::cuda(const Operands& operands, Stream stream) const {
 
 void VaryingTaps::cuda(const Operands& operands, Stream stream) const {
   with_wide_type(shape.output_dtype, [&]<class Wide>() {
-    cuda::start(apply_taps<Wide>, cuda::grid_for(shape.rows * shape.length, kThreads), stream,
-                *this, operands);
+    cuda::start(apply_taps<Wide>, cuda::grid_for(shape.rows * shape.length, kVaryingThreads),
+                stream, *this, operands);
   });
 }
 
 void CoefficientGradient::cuda(const Operands& operands, Stream stream) const {
   with_wide_type(shape.output_dtype, [&]<class Wide>() {
     cuda::start(find_gradients<Wide>,
-                cuda::grid_for(shape.rows * shape.length * shape.order, kThreads), stream, *this,
-                operands);
+                cuda::grid_for(shape.rows * shape.length * shape.order, kVaryingThreads), stream,
+                *this, operands);
   });
 }
 

@@ -9,7 +9,9 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kMostThreads = 512, kWarp = cuda::kWarp;
+using cuda::kWarp;
+
+constexpr int kMostThreads = 512;
 
 template <class T>
 class Span {

@@ -9,8 +9,9 @@
 namespace reel::detail {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kStretch = 1024, kWarp = cuda::kWarp, kWarpsInBlock = 4;
+using cuda::kWarp;
+
+constexpr int kStretch = 1024, kWarpsInBlock = 4;
 
 // The index of step t in the lane of `place`.
 __device__ int64_t along(const Slabs& slabs, Place place, int64_t t) {

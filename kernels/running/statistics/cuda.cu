@@ -8,7 +8,7 @@ namespace {
 
 using namespace on_gpu;
 
-constexpr int kThreads = 128;
+constexpr int kLevelThreads = 128;
 
 // A level's arrays. At the lowest, steps and results are null, and the operands stand for them.
 template <class Summary>
@@ -83,7 +83,7 @@ class LaneView {
 };
 
 template <class Summary>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kLevelThreads, 1)
     summarise_tiles(const __grid_constant__ LevelArrays<Summary> arrays, Summary* summaries) {
   const LaneView<Summary> lane(arrays, arrays.level.above().length());
   if (lane.is_active())
@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 }
 
 template <class Summary>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kLevelThreads, 1)
     join_windows(const __grid_constant__ LevelArrays<Summary> arrays, const Summary* middles) {
   const LaneView<Summary> lane(arrays, arrays.level.tiles());
   if (!lane.is_active()) return;
@@ -111,7 +111,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 }
 
 template <class Summary>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kLevelThreads, 1)
     summarise_short_windows(const __grid_constant__ LevelArrays<Summary> arrays) {
   const LaneView<Summary> lane(arrays, arrays.level.count);
   if (lane.is_active())
@@ -122,7 +122,7 @@ template <class Summary>
 void run_level(const LevelArrays<Summary>& arrays, Summary* scratch, Stream stream) {
   const WindowLevel level = arrays.level;
   const int64_t lanes = arrays.kernel.windows.slabs.lanes();
-  const auto grid = [&](int64_t places) { return cuda::grid_for(lanes * places, kThreads); };
+  const auto grid = [&](int64_t places) { return cuda::grid_for(lanes * places, kLevelThreads); };
   if (level.size < kTile)
     return cuda::start(summarise_short_windows<Summary>, grid(level.count), stream, arrays);
   Summary* middles = nullptr;

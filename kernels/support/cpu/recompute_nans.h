@@ -8,8 +8,7 @@ namespace reel::detail {
 
 /// Replaces each NaN among values[begin, end) by sum_again(index).
 template <class T, class SumAgain>
-[[gnu::always_inline]] inline void recompute_nans(T* values, int64_t begin, int64_t end,
-                                                  const SumAgain& sum_again) {
+REEL_INLINE void recompute_nans(T* values, int64_t begin, int64_t end, const SumAgain& sum_again) {
   constexpr int64_t kRun = 1024;
   for (; begin < end; begin += kRun) {
     const int64_t last = std::min(end, begin + kRun);

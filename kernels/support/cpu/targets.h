@@ -1,6 +1,8 @@
 // Include before any Highway header: chooses the instruction sets that kernels are built for.
 #pragma once
 
+#include "core/platform/compiler.h"
+
 // SSSE3 alone is too rare to pay for its build time. Kernels keep arrays of vectors, which the
 // sizeless types of SVE and RVV forbid; those CPUs use NEON or scalar code.
 #ifndef HWY_DISABLED_TARGETS
@@ -12,14 +14,3 @@
 
 // Whether the target that is being compiled has 32 vector registers, and not 16.
 #define REEL_HAS_MANY_REGISTERS (HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64)
-
-#define REEL_SIMD_UNROLL _Pragma("GCC unroll 32")
-#define REEL_UNROLL_TWICE _Pragma("GCC unroll 2")
-
-// GCC would otherwise fold the vector's load into each instruction that uses it.
-#if defined(__x86_64__) && !defined(__clang__)
-#define REEL_KEEP_IN_REGISTER(vector) asm("" : "+v"((vector).raw))
-#else
-#define REEL_KEEP_IN_REGISTER(vector) (void)(vector)
-#endif
-#define REEL_KEEP_POINTER(pointer) asm("" : "+r"(pointer))

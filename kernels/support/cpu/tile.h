@@ -20,11 +20,11 @@ template <class Wide>
 inline constexpr int kWordsOf = kIsComplex<Wide> ? 2 : 1;
 
 template <class T>
-[[gnu::always_inline]] inline void prefetch(const T* address, int64_t shift) {
+REEL_INLINE void prefetch(const T* address, int64_t shift) {
   // Integer arithmetic, because the address may lie outside the array.
   const uintptr_t target = reinterpret_cast<uintptr_t>(address) + shift * sizeof(T);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(target), 0, 2);
+  REEL_PREFETCH(reinterpret_cast<const void*>(target));
 }
 
 /// Where a group's lanes lie in an array, in elements.

@@ -18,12 +18,12 @@ __device__ int scale_of(const ExactSum<T>& sum, int bits) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(256) clear_sums(ExactSum<T>* sums, int64_t count) {
+__global__ void __launch_bounds__(kThreads) clear_sums(ExactSum<T>* sums, int64_t count) {
   if (thread_index() < count) sums[thread_index()] = {};
 }
 
 template <class T, class Terms, bool kAdds>
-__global__ void __launch_bounds__(256, 1)
+__global__ void __launch_bounds__(kThreads, 1)
     scatter_terms(const __grid_constant__ Terms terms, int64_t count, ExactSum<T>* sums, int bits) {
   if (thread_index() >= count) return;
   terms.for_each(thread_index(), [&](int64_t place, double term) {
@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(256, 1)
 }
 
 template <class T>
-__global__ void __launch_bounds__(256, 1)
+__global__ void __launch_bounds__(kThreads, 1)
     read_sums(const ExactSum<T>* sums, int64_t count, T* results, int bits) {
   if (thread_index() >= count) return;
   const ExactSum<T> sum = sums[thread_index()];
@@ -65,10 +65,11 @@ void scatter_exactly(const Terms& terms, int64_t count, int64_t most_terms, T* r
                      int64_t places, void* scratch, Stream stream) {
   const int bits = 62 - static_cast<int>(std::bit_width(static_cast<uint64_t>(most_terms)));
   auto* sums = static_cast<ExactSum<T>*>(scratch);
-  start(clear_sums<T>, grid_for(places, 256), stream, sums, places);
-  start(scatter_terms<T, Terms, false>, grid_for(count, 256), stream, terms, count, sums, bits);
-  start(scatter_terms<T, Terms, true>, grid_for(count, 256), stream, terms, count, sums, bits);
-  start(read_sums<T>, grid_for(places, 256), stream, sums, places, results, bits);
+  start(clear_sums<T>, grid_for(places, kThreads), stream, sums, places);
+  start(scatter_terms<T, Terms, false>, grid_for(count, kThreads), stream, terms, count, sums,
+        bits);
+  start(scatter_terms<T, Terms, true>, grid_for(count, kThreads), stream, terms, count, sums, bits);
+  start(read_sums<T>, grid_for(places, kThreads), stream, sums, places, results, bits);
 }
 
 }  // namespace reel::detail::cuda

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <random>
+#include <thread>
 
 #include "tests/support/fixtures.h"
 #include "tests/support/testing.h"
@@ -141,6 +142,23 @@ TEST(HostFilesDeathTest, AFailedSaveLeavesTheOldFileWhole) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / ""), {}), 1);
   EXPECT_EXIT(save_under_limit(SIG_DFL), ::testing::KilledBySignal(SIGXFSZ), "");
   EXPECT_EQ(folder.read("old"), before);
+
+  // A killed writer leaves its draft. The next save of that file removes it, and no other's.
+  const auto files = [&] {
+    return std::distance(std::filesystem::directory_iterator(folder / ""), {});
+  };
+  EXPECT_EXIT(save_under_limit(SIG_DFL), ::testing::KilledBySignal(SIGXFSZ), "");
+  EXPECT_EQ(files(), 2);
+  save_npy(folder / std::string(255, 'n'), ones({1}));
+  EXPECT_EQ(files(), 3);
+  {
+    const auto save = [&] {
+      for (int i = 0; i < 20; ++i) save_safetensors(folder / "old", large);
+    };
+    const std::jthread first(save), second(save), third(save);
+  }
+  EXPECT_EQ(files(), 2);
+  EXPECT_EQ(load_safetensors(folder / "old").size(), large.size());
 }
 
 // What fixtures/checkpoint-0.1.safetensors holds: this run after five steps.
