@@ -99,7 +99,7 @@ namespace {
 const char* op_name_of(const Loop& loop, const Loop::Node& node) {
   if (node.opcode == Opcode::Map) return MapFunctions::kNames[node.function];
   if (node.opcode == Opcode::Cast) return node.result != node.dtype ? "cast" : nullptr;
-  if (node.opcode == Opcode::SumOfSquares) return "mse_loss";
+  if (node.opcode == Opcode::SumOfSquares) return "mean_square";
   if (node.opcode == Opcode::Sum)
     return std::bit_cast<double>(node.constant[0]) != 1 ? "mean" : "sum";
   if (node.opcode != Opcode::Store) return nullptr;

@@ -149,6 +149,14 @@ Tensor mean_squared_difference(const Tensor& a, const Tensor& b) {
   return mean;
 }
 
+Tensor mean_of_squares(const Tensor& x) {
+  Tensor means = allocate("mean", resized(x.shape(), -1, 1), {DType::Float64, x.device()});
+  const int64_t length = x.shape()[-1];
+  sum_into(means, dense(x), {}, {.squares = 1}, {means.numel(), length, 1, 0},
+           static_cast<double>(length));
+  return means;
+}
+
 Tensor sum_of_function(int function, int axis, const Tensor& x, const Tensor& other) {
   const auto [outer, length, inner] = slabs_of(x.shape(), axis);
   Tensor sums = allocate("sum", resized(x.shape(), axis, 1), x.options());
@@ -202,7 +210,7 @@ void update_gradients(GradientRule rule, Tensors& gradients, const Tensors& othe
                       .addend = rule == GradientRule::Accumulate ? others[i] : MaybeIn()});
     }
     launch(UpdateGradients{rule, gradients[group[0]].dtype()},
-           {.factor = rule == GradientRule::Scale ? others[0] : MaybeIn()}, rows);
+           {.root_of_factor = rule == GradientRule::Scale ? others[0] : MaybeIn()}, rows);
   }
 }
 

@@ -34,8 +34,8 @@ Tensor map(DType dtype, std::initializer_list<Term> terms) {
   return map_function(MapFunctions::index_of<Function>(), dtype, terms);
 }
 
-/// gradient * conj(slope), and exactly zero for a zero gradient.
-inline Tensor weighted(const Tensor& gradient, const Tensor& slope) {
+/// As kernels/support/chain.h has it for numbers.
+inline Tensor chain(const Tensor& gradient, const Tensor& slope) {
   return map<fn::Chain>(gradient.dtype(), {gradient, slope});
 }
 
@@ -47,6 +47,9 @@ Tensor reduce(Reduction reduction, const Tensor& x, AxisMask axes, double diviso
 
 /// The mean of (a - b)^2, without axes. Both are contiguous, and of one floating dtype.
 Tensor mean_squared_difference(const Tensor& a, const Tensor& b);
+
+/// In Float64, along the last axis of a floating x, which stays.
+Tensor mean_of_squares(const Tensor& x);
 
 Tensor sum_of_function(int function, int axis, const Tensor& x, const Tensor& other);
 
@@ -65,7 +68,7 @@ Tensor fit_gradient(const Tensor& gradient, const Shape& shape, DType dtype);
 /// Positions in `tensors`, in one group for each dtype and device among them.
 std::vector<std::vector<size_t>> group_alike(const Tensors& tensors);
 
-/// With one command for each dtype and device. `others` is the addends, or the one factor.
+/// With one command for each dtype and device. `others` is the addends, or the root of a factor.
 void update_gradients(GradientRule rule, Tensors& gradients, const Tensors& others = {});
 
 }  // namespace reel::detail

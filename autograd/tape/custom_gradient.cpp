@@ -56,19 +56,28 @@ struct CustomBackward {
 };
 
 // Only a linear function has a transpose. One that clips, adds a constant or detaches its gradients
-// does not follow them to another scale and sign, which a power of two makes exact.
+// does not follow them to another scale and sign, which a power of two makes exact. Where the scale
+// overflows, the sign alone is tried.
 void require_linear(const Motion& m, const CustomBackward& backward, const Linearized& linearized) {
   constexpr double kScale = -65536, kSubnormal = 1e-30;
   const Needs follows = linearized.moving();
   const Tensors& at_one = linearized.outputs();
-  const Tensors at_scale = backward(backward.values(), filled_like_outputs(m, kScale));
+  const Tensors at_scale = backward(backward.values(), filled_like_outputs(m, kScale)),
+                negated = backward(backward.values(), filled_like_outputs(m, -1));
   for (size_t i = 0; i < at_one.size(); ++i) {
     if (!m.moves(i) || !at_one[i].defined()) continue;
-    const DType wide = wide_dtype(inexact_dtype(at_one[i].dtype()));
-    const Tensor expected = map<fn::Multiply>(wide, {at_one[i], follows[i] ? kScale : 0});
-    const Tensor gap = map<fn::Subtract>(wide, {at_scale[i], expected});
-    refuse_outside("custom_gradient", map<fn::Magnitude>(DType::Complex128, {gap}),
-                   {0, kSubnormal, 0},
+    const auto where_finite = [](const Tensor& x, const Term& a, const Term& b) {
+      return map<fn::Where>(DType::Float64, {map<fn::IsFinite>(DType::Complex128, {x}), a, b});
+    };
+    const auto gap = [&](const Tensor& found, double scale) {
+      const Tensor expected =
+          map<fn::Multiply>(DType::Complex128, {at_one[i], follows[i] ? scale : 0});
+      const Tensor difference = map<fn::Subtract>(DType::Complex128, {found, expected});
+      return where_finite(difference, map<fn::Magnitude>(DType::Complex128, {difference}),
+                          HUGE_VAL);
+    };
+    const Tensor gaps = where_finite(at_scale[i], gap(at_scale[i], kScale), gap(negated[i], -1));
+    refuse_outside("custom_gradient", where_finite(at_one[i], gaps, 0), {0, kSubnormal, 0},
                    "a higher derivative needs a backward that is linear in the gradients it is "
                    "given, and does not detach them");
   }

@@ -48,6 +48,20 @@ Tensors tangents_through(const Motion& motion, const TensorsMap& function) {
       .push(motion.tangents);
 }
 
+Tensor tape_as(const char* op, const Tensors& inputs, Tensor y, const TensorsMap& function) {
+  if (std::ranges::none_of(inputs, [](const Tensor& input) { return is_taped(input); })) return y;
+  tape(
+      op, inputs, {y},
+      [op, function, saved = std::vector<Saved>(inputs.begin(), inputs.end())](const Tensors& g,
+                                                                               const Needs& needs) {
+        Tensors values;
+        for (const Saved& input : saved) values.push_back(detach(*input));
+        return Linearized(op, values, needs, function, Linearized::Use::PullOnce).pull(g);
+      },
+      [function](const Motion& m) { return tangents_through(m, function); });
+  return y;
+}
+
 void warn_if_cut(const char* op, const Tensor& y, const TapeEntries& entries) {
   static std::once_flag once;
   if (impl_of(y).storage->cut_tape != entries.id()) return;

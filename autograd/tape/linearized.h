@@ -36,6 +36,10 @@ class Linearized {
 /// The tangents of an op that `function` computes too, from other ops.
 Tensors tangents_through(const Motion& motion, const TensorsMap& function);
 
+/// Tapes `y` as the result of `function`, which computes the same from other ops, more slowly or
+/// less exactly. Returns y.
+Tensor tape_as(const char* op, const Tensors& inputs, Tensor y, const TensorsMap& function);
+
 void warn_if_cut(const char* op, const Tensor& y, const TapeEntries& entries);
 
 }  // namespace reel::detail

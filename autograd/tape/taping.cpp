@@ -44,6 +44,8 @@ Tensors Motion::all_dx() const {
 
 bool is_taping() { return TapeEntries::current() != nullptr; }
 
+bool keeps_tangents() { return is_taping() && TapeEntries::current()->path_users > 0; }
+
 bool may_miss_a_tape() { return !TapeEntries::has_scope() && TapeEntries::any_is_live(); }
 
 bool is_taped(const Tensor& tensor) {

@@ -2,8 +2,8 @@
 //
 //   Tensor y = ...;
 //   if (is_taped(x)) {
-//     tape_unary("exp", x, y, [y = Saved(y)](const Tensor& g) { return weighted(g, *y); },
-//                [](const Motion& m) { return scaled(m.dx(), m.y()); });
+//     tape_unary("exp", x, y, [y = Saved(y)](const Tensor& g) { return chain(g, *y); },
+//                [](const Motion& m) { return chain_tangent(m.dx(), m.y()); });
 //   }
 //
 // The first function takes a gradient back. It runs untaped, so it may launch any kernel. The
@@ -62,6 +62,8 @@ using Tangent = std::function<Tensors(const Motion& motion)>;
 
 /// Whether a Tape is listening on this thread.
 bool is_taping();
+/// Whether a gradient that is being taped may itself be differentiated.
+bool keeps_tangents();
 /// Whether this thread has neither a Tape nor a NoGrad, while another has a Tape.
 bool may_miss_a_tape();
 /// Whether an op on this tensor must call tape(): it is a parameter, watched, or computed from one.
@@ -91,6 +93,27 @@ void tape_unary(const char* op, const Tensor& input, const Tensor& output,
       [tangent = std::move(tangent)](const Motion& m) -> Tensors { return {tangent(m)}; }, is_view);
 }
 
+/// Lets a view of a parameter remember it, so that it has a gradient on any later tape.
+void link_view(const Tensor& x, const Tensor& view);
+
+/// For a linear op, whose tangent is the op itself. Both functions take a Tensor. Returns y.
+template <class Adjoint, class Op>
+Tensor tape_linear(const char* name, const Tensor& x, Tensor y, Adjoint adjoint, Op op,
+                   bool is_view = false) {
+  if (is_view) link_view(x, y);
+  if (is_taped(x))
+    tape_unary(
+        name, x, y, std::move(adjoint),
+        [op = std::move(op)](const Motion& m) { return op(m.dx()); }, is_view);
+  return y;
+}
+
+/// The same for an op that gives a view of `x`.
+template <class Adjoint, class Op>
+Tensor tape_view(const char* name, const Tensor& x, Tensor view, Adjoint adjoint, Op op) {
+  return tape_linear(name, x, std::move(view), std::move(adjoint), std::move(op), true);
+}
+
 /// The taped sum of two tangents, of which either or both may be undefined.
 Tensor added(const Tensor& a, const Tensor& b);
 /// A taped cast and broadcast.
@@ -107,18 +130,6 @@ auto bilinear_tangent(Product product) {
     const Tensor of_first = m.moves(0) ? product(m.dx(0), m.x(1)) : Tensor();
     return Tensors{added(of_first, m.moves(1) ? product(m.x(0), m.dx(1)) : Tensor())};
   };
-}
-
-/// Lets a view of a parameter remember it, so that it has a gradient on any later tape.
-void link_view(const Tensor& x, const Tensor& view);
-
-/// For an op that gives a view of `x`. Returns the view. The tangent may use only dx().
-template <class UnaryDerivative, class UnaryTangent>
-Tensor tape_view(const char* op, const Tensor& x, Tensor view, UnaryDerivative derivative,
-                 UnaryTangent tangent) {
-  link_view(x, view);
-  if (is_taped(x)) tape_unary(op, x, view, std::move(derivative), std::move(tangent), true);
-  return view;
 }
 
 /// Every `step`-th position along one axis of a tensor, or the real or imaginary parts of its

@@ -18,20 +18,24 @@ void check(const char* op, const Tensor& x, CheckValues kernel, const char* mess
 
 void refuse_zero(const char* op, const Tensor& x, int64_t first, int64_t stride,
                  const char* message) {
-  check(op, x, {first, x.numel() / stride, stride, 0, 0, {}, CheckValues::Rule::NotZero, x.dtype()},
+  check(op, x,
+        {.first = first,
+         .count = x.numel() / stride,
+         .stride = stride,
+         .rule = CheckValues::Rule::NotZero,
+         .dtype = x.dtype()},
         message);
 }
 
 void refuse_outside(const char* op, const Tensor& x, Bounds bounds, const char* message) {
   check(op, x,
-        {0,
-         x.numel(),
-         1,
-         bounds.low,
-         bounds.high,
-         {0, 0, bounds.limit, 0, 0},
-         CheckValues::Rule::Within,
-         x.dtype()},
+        {.count = x.numel(),
+         .stride = 1,
+         .low = bounds.low,
+         .high = bounds.high,
+         .fault = {.limit = bounds.limit},
+         .rule = CheckValues::Rule::Within,
+         .dtype = x.dtype()},
         message);
 }
 

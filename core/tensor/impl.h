@@ -17,6 +17,7 @@ struct GradientSlot {
   Tensor gathered;                         ///< a parameter's gradient
   std::atomic<bool> is_optimized = false;  ///< an optimizer has this parameter
   Tensor base;                             ///< the parameter or gradient that this is a view of
+  Tensor under_abs;  ///< what this is the magnitude of, if higher derivatives may need that
   /// What it was computed from on a thread without a tape, while another thread had one.
   std::shared_ptr<const std::vector<MissedInput>> missed;
 };

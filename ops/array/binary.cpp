@@ -46,11 +46,26 @@ class SavedTerm {
   Scalar number_;
 };
 
-// A derivative by one operand: fused for the backward pass, and as a slope in ops.
+// A derivative by one operand: fused for the backward pass, and in taped ops for a tangent.
 struct Partial {
   Tensor (*gradient)(const Tensor& g, const SavedTerm& a, const SavedTerm& b);
-  Tensor (*slope)(const Tensor& a, const Tensor& b, const Tensor& y);
+  Tensor (*tangent)(const Tensor& change, const Tensor& a, const Tensor& b);
 };
+
+// For a slope that may leave the range where the tangent does not. The gradient's kernel then gives
+// the tangent too, and the function in ops only its derivatives.
+template <class Gradient, Tensor (*kInOps)(const Tensor&, const Tensor&, const Tensor&),
+          bool kSwaps = false>
+constexpr Partial kThroughKernel{
+    [](const Tensor& g, const SavedTerm& a, const SavedTerm& b) {
+      return map<Gradient>(g.dtype(), {g, kSwaps ? *b : *a, kSwaps ? *a : *b});
+    },
+    [](const Tensor& change, const Tensor& a, const Tensor& b) {
+      const Tensor dy =
+          conj(map<Gradient>(a.dtype(), {conj(detach(change)), kSwaps ? b : a, kSwaps ? a : b}));
+      return tape_as(Gradient::kName, {change, a, b}, dy,
+                     [](const Tensors& in) { return Tensors{kInOps(in[0], in[1], in[2])}; });
+    }};
 
 Tensor tape_binary(const char* op, Tensor y, const Term& a, const Term& b, const Partial& by_a,
                    const Partial& by_b) {
@@ -68,8 +83,7 @@ Tensor tape_binary(const char* op, Tensor y, const Term& a, const Term& b, const
         };
         const Tensor first = operand(0), second = operand(1);
         const auto term = [&](int k, const Partial& by) {
-          return m.moves(k) ? scaled(cast(m.dx(k), m.y().dtype()), by.slope(first, second, m.y()))
-                            : Tensor();
+          return m.moves(k) ? by.tangent(cast(m.dx(k), m.y().dtype()), first, second) : Tensor();
         };
         const Tensor of_first = term(0, by_a);
         return Tensors{added(of_first, term(1, by_b))};
@@ -100,49 +114,53 @@ Tensor add_or_subtract(const Term& a, const Term& b) {
   return y;
 }
 
-constexpr Partial kByFirstFactor{[](const Tensor& g, const SavedTerm&, const SavedTerm& b) {
-                                   return map<fn::Chain>(g.dtype(), {g, *b});
-                                 },
-                                 [](const Tensor&, const Tensor& b, const Tensor&) { return b; }};
-constexpr Partial kBySecondFactor{[](const Tensor& g, const SavedTerm& a, const SavedTerm&) {
-                                    return map<fn::Chain>(g.dtype(), {g, *a});
-                                  },
-                                  [](const Tensor& a, const Tensor&, const Tensor&) { return a; }};
+constexpr Partial kByFirstFactor{
+    [](const Tensor& g, const SavedTerm&, const SavedTerm& b) {
+      return map<fn::Chain>(g.dtype(), {g, *b});
+    },
+    [](const Tensor& change, const Tensor&, const Tensor& b) { return chain_tangent(change, b); }};
+constexpr Partial kBySecondFactor{
+    [](const Tensor& g, const SavedTerm& a, const SavedTerm&) {
+      return map<fn::Chain>(g.dtype(), {g, *a});
+    },
+    [](const Tensor& change, const Tensor& a, const Tensor&) { return chain_tangent(change, a); }};
 
 Tensor multiply(const Term& a, const Term& b) {
   const DType dtype = result_dtype(a, b);
   if (dtype == DType::Bool) return map<fn::And>(dtype, {a, b});
-  return binary<fn::Multiply>(dtype, a, b, kByFirstFactor, kBySecondFactor);
+  Tensor y = binary<fn::Multiply>(dtype, a, b, kByFirstFactor, kBySecondFactor);
+  const auto under_abs = [](const Term& term) {
+    return term.is_tensor() ? Handle::of(impl_of(term.tensor).slot.under_abs).get() : nullptr;
+  };
+  const bool is_square = under_abs(a) != nullptr && under_abs(a) == under_abs(b);
+  return is_square ? added(y, curvature_of_square(a.tensor)) : y;
+}
+
+Tensor by_denominator(const Tensor& change, const Tensor& a, const Tensor& b) {
+  return -chain_tangent_divided(chain_tangent(change, a / b), b);
 }
 
 constexpr Partial kByNumerator{[](const Tensor& g, const SavedTerm&, const SavedTerm& b) {
                                  return map<fn::NumeratorGradient>(g.dtype(), {g, *b});
                                },
-                               [](const Tensor&, const Tensor& b, const Tensor&) { return 1 / b; }};
-constexpr Partial kByDenominator{
-    [](const Tensor& g, const SavedTerm& a, const SavedTerm& b) {
-      return map<fn::DenominatorGradient>(g.dtype(), {g, *a, *b});
-    },
-    [](const Tensor&, const Tensor& b, const Tensor& y) { return y / -b; }};
+                               [](const Tensor& change, const Tensor&, const Tensor& b) {
+                                 return chain_tangent_divided(change, b);
+                               }};
+constexpr Partial kByDenominator = kThroughKernel<fn::DenominatorGradient, by_denominator>;
 
 Tensor divide(const Term& a, const Term& b) {
   return binary<fn::Divide>(inexact_dtype(result_dtype(a, b)), a, b, kByNumerator, kByDenominator);
 }
 
-Tensor share_of_larger(const Tensor& a, const Tensor& b) {
-  return map<fn::MaximumGradient>(a.dtype(), {1, a, b});
+Tensor if_larger(const Tensor& change, const Tensor& a, const Tensor& b) {
+  return where(a < b, 0, where(a == b, change / 2, change));
+}
+Tensor if_smaller(const Tensor& change, const Tensor& a, const Tensor& b) {
+  return if_larger(change, b, a);
 }
 
-constexpr Partial kIfFirstIsLarger{
-    [](const Tensor& g, const SavedTerm& a, const SavedTerm& b) {
-      return map<fn::MaximumGradient>(g.dtype(), {g, *a, *b});
-    },
-    [](const Tensor& a, const Tensor& b, const Tensor&) { return share_of_larger(a, b); }};
-constexpr Partial kIfSecondIsLarger{
-    [](const Tensor& g, const SavedTerm& a, const SavedTerm& b) {
-      return map<fn::MaximumGradient>(g.dtype(), {g, *b, *a});
-    },
-    [](const Tensor& a, const Tensor& b, const Tensor&) { return share_of_larger(b, a); }};
+constexpr Partial kIfFirstIsLarger = kThroughKernel<fn::MaximumGradient, if_larger>;
+constexpr Partial kIfSecondIsLarger = kThroughKernel<fn::MaximumGradient, if_smaller, true>;
 
 Tensor larger(const Term& a, const Term& b) {
   return binary<fn::Maximum>(result_dtype(a, b), a, b, kIfFirstIsLarger, kIfSecondIsLarger);
@@ -151,50 +169,38 @@ Tensor smaller(const Term& a, const Term& b) {
   return binary<fn::Minimum>(result_dtype(a, b), a, b, kIfSecondIsLarger, kIfFirstIsLarger);
 }
 
-constexpr Partial kByBase{[](const Tensor& g, const SavedTerm& x, const SavedTerm& p) {
-                            return map<fn::BaseGradient>(g.dtype(), {g, *x, *p});
-                          },
-                          [](const Tensor& x, const Tensor& p, const Tensor&) {
-                            return p * pow(x, where(logical_and(p == 0, x == 0), 0, p - 1));
-                          }};
-constexpr Partial kByExponent{
-    [](const Tensor& g, const SavedTerm& x, const SavedTerm& p) {
-      return map<fn::ExponentGradient>(g.dtype(), {g, *p, *x});
-    },
-    [](const Tensor& x, const Tensor&, const Tensor& y) { return y * log(where(x == 0, 1, x)); }};
+Tensor by_base(const Tensor& change, const Tensor& x, const Tensor& p) {
+  return chain_tangent(change, p * pow(x, where(logical_and(p == 0, x == 0), 0, p - 1)));
+}
+Tensor by_exponent(const Tensor& change, const Tensor& x, const Tensor& p) {
+  return chain_tangent(change, pow(x, p) * log(where(x == 0, 1, x)));
+}
 
 Tensor power(const Term& base, const Term& exponent) {
-  if (!exponent.is_tensor() && exponent.number.number() == 2.0 &&
-      result_dtype(base, exponent) == base.tensor.dtype()) {
-    return square(base.tensor);
+  if (!exponent.is_tensor() && result_dtype(base, exponent) == base.tensor.dtype()) {
+    if (exponent.number.number() == 2.0) return square(base.tensor);
+    if (exponent.number.number() == 3.0 && is_floating(base.tensor.dtype()))
+      return cube(base.tensor);
   }
-  if (!exponent.is_tensor() && exponent.number.number() == 3.0 &&
-      is_floating(base.tensor.dtype()) && result_dtype(base, exponent) == base.tensor.dtype()) {
-    Tensor y = map<fn::Cube>(base.tensor.dtype(), {base});
-    if (is_taped(base.tensor)) {
-      tape_unary(
-          "pow", base.tensor, y,
-          [saved = Saved(base.tensor)](const Tensor& g) {
-            return map<fn::Gradient<fn::Cube>>(g.dtype(), {g, *saved});
-          },
-          [](const Motion& m) { return scaled(m.dx(), 3 * square(m.x())); });
-    }
-    return y;
-  }
-  return binary<fn::Power>(inexact_dtype(result_dtype(base, exponent)), base, exponent, kByBase,
-                           kByExponent);
+  return binary<fn::Power>(inexact_dtype(result_dtype(base, exponent)), base, exponent,
+                           kThroughKernel<fn::BaseGradient, by_base>,
+                           kThroughKernel<fn::ExponentGradient, by_exponent, true>);
+}
+
+// The floor of the rounded quotient may be one too many.
+Tensor times_taken(const Term& a, const Tensor& b, DType dtype) {
+  return round(map<fn::Subtract>(dtype, {map<fn::Remainder>(dtype, {a, b}), a}) / detach(b));
 }
 
 constexpr Partial kByDividend{
     [](const Tensor& g, const SavedTerm&, const SavedTerm&) { return g; },
-    [](const Tensor&, const Tensor&, const Tensor& y) { return ones({}, y.options()); }};
-// The floor of the rounded quotient may be one too many.
-constexpr Partial kByDivisor{
-    [](const Tensor& g, const SavedTerm& a, const SavedTerm& b) {
-      const Tensor rest = map<fn::Remainder>(g.dtype(), {*a, *b});
-      return weighted(g, round(map<fn::Subtract>(g.dtype(), {rest, *a}) / (*b).tensor));
-    },
-    [](const Tensor& a, const Tensor& b, const Tensor& y) { return round((y - a) / b); }};
+    [](const Tensor& change, const Tensor&, const Tensor&) { return change; }};
+constexpr Partial kByDivisor{[](const Tensor& g, const SavedTerm& a, const SavedTerm& b) {
+                               return chain(g, times_taken(*a, (*b).tensor, g.dtype()));
+                             },
+                             [](const Tensor& change, const Tensor& a, const Tensor& b) {
+                               return chain_tangent(change, times_taken(a, b, a.dtype()));
+                             }};
 
 Tensor rest_of(const Term& x, const Term& divisor) {
   const DType dtype = result_dtype(x, divisor);
@@ -238,10 +244,16 @@ Tensor choose(const Tensor& condition, const Term& a, const Term& b) {
 
 }  // namespace
 
-Tensor detail::scaled(const Tensor& tangent, const Tensor& slope) {
+Tensor detail::chain_tangent(const Tensor& tangent, const Tensor& slope) {
   return tape_binary("multiply",
                      map<fn::Chain>(result_dtype(tangent, slope), {tangent, conj(detach(slope))}),
                      tangent, slope, kByFirstFactor, kBySecondFactor);
+}
+
+Tensor detail::chain_tangent_divided(const Tensor& tangent, const Tensor& divisor) {
+  const DType dtype = result_dtype(tangent, divisor);
+  return tape_binary("divide", map<fn::NumeratorGradient>(dtype, {tangent, conj(detach(divisor))}),
+                     tangent, divisor, kByNumerator, kByDenominator);
 }
 
 #define REEL_BINARY_OVERLOADS(name, ...)                                \

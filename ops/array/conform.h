@@ -12,8 +12,17 @@ namespace reel::detail {
 /// Float64 or Complex128.
 inline Tensor widened(const Tensor& x) { return cast(x, wide_dtype(inexact_dtype(x.dtype()))); }
 
-/// tangent * slope, and exactly zero for a zero tangent whatever the slope.
-Tensor scaled(const Tensor& tangent, const Tensor& slope);
+/// tangent * slope and tangent / divisor, and exactly zero for a zero tangent.
+Tensor chain_tangent(const Tensor& tangent, const Tensor& slope);
+Tensor chain_tangent_divided(const Tensor& tangent, const Tensor& divisor);
+
+/// Where y = abs(z) is 0 it has no slope, so its square would have no curvature either. This is a
+/// term of zeros that puts the curvature back, or undefined if y is no such result or no higher
+/// derivative can be asked for.
+Tensor curvature_of_square(const Tensor& y);
+
+/// Of a floating x.
+Tensor cube(const Tensor& x);
 
 /// The square root, with a gradient of 0 at 0, where it has no finite slope.
 inline Tensor root_of(const Tensor& x) { return where(x == 0, 0, sqrt(x)); }

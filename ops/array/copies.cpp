@@ -43,12 +43,10 @@ Tensor cast(const Tensor& x, DType dtype) {
 
 Tensor to(const Tensor& x, Device device) {
   if (x.device() == device) return x;
-  Tensor y = transfer(x, device);
-  if (is_taped(x))
-    tape_unary(
-        "to", x, y, [origin = x.device()](const Tensor& g) { return transfer(g, origin); },
-        [device](const Motion& m) { return to(m.dx(), device); });
-  return y;
+  return tape_linear(
+      "to", x, transfer(x, device),
+      [origin = x.device()](const Tensor& g) { return transfer(g, origin); },
+      [device](const Tensor& dx) { return to(dx, device); });
 }
 
 Tensor concat(const Tensors& tensors, Axis axis) {

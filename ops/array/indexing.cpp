@@ -35,19 +35,16 @@ Tensor pick(const char* op, const Tensor& x, int axis, const Tensor& index, bool
                       x.dtype(), is_shared ? 1 : 0};
   Tensor y = allocate(op, resized(x.shape(), axis, kernel.count), x.options());
   launch(kernel, {.y = y, .x = dense(x), .index = steps});
-  if (is_taped(x)) {
-    tape_unary(
-        op, x, y,
-        [op, kernel, full = x.shape(), saved = Saved(steps)](const Tensor& g) {
-          Tensor dx = allocate(op, full, g.options());
-          launch(GatherBackward{kernel}, {.dx = dx, .dy = dense(g), .index = *saved});
-          return dx;
-        },
-        [op, axis, is_shared, saved = Saved(index)](const Motion& m) {
-          return pick(op, m.dx(), axis, *saved, is_shared);
-        });
-  }
-  return y;
+  return tape_linear(
+      op, x, y,
+      [op, kernel, full = x.shape(), saved = Saved(steps)](const Tensor& g) {
+        Tensor dx = allocate(op, full, g.options());
+        launch(GatherBackward{kernel}, {.dx = dx, .dy = dense(g), .index = *saved});
+        return dx;
+      },
+      [op, axis, is_shared, saved = Saved(index)](const Tensor& dx) {
+        return pick(op, dx, axis, *saved, is_shared);
+      });
 }
 
 }  // namespace
@@ -58,26 +55,20 @@ Tensor pad(const Tensor& x, int64_t left, int64_t right, PadMode mode, Axis axis
   check_padding("pad", left, right);
   const int64_t length = left + slabs.length + right;
   Tensor y = allocate("pad", resized(x.shape(), at, length), x.options());
-  const auto tangent = [=](const Motion& m) { return pad(m.dx(), left, right, mode, at); };
+  const auto again = [=](const Tensor& dx) { return pad(dx, left, right, mode, at); };
   if (mode == PadMode::Zeros || left + right == 0) {
-    const int64_t cell_bytes = slabs.inner * size_of(x.dtype());
-    launch(Shift{{slabs.outer, slabs.length, 1},
-                 cell_bytes,
-                 length,
-                 {},
-                 left,
-                 1,
-                 DType::Int64,
-                 0,
-                 {{slabs.outer}, {Shape{slabs.length}}},
-                 1},
+    launch(Shift{.slabs = {slabs.outer, slabs.length, 1},
+                 .cell_bytes = slabs.inner * size_of(x.dtype()),
+                 .result_length = length,
+                 .constant = left,
+                 .sign = 1,
+                 .shift_dtype = DType::Int64,
+                 .start_of_lane = {{slabs.outer}, {Shape{slabs.length}}},
+                 .source_step = 1},
            {.y = y, .x = dense(x)});
-    if (is_taped(x))
-      tape_unary(
-          "pad", x, y,
-          [at, left, slabs](const Tensor& g) { return slice(g, at, left, left + slabs.length); },
-          tangent);
-    return y;
+    return tape_linear(
+        "pad", x, y, [=](const Tensor& g) { return slice(g, at, left, left + slabs.length); },
+        again);
   }
   if (slabs.length == 0)
     fail("pad", "an empty axis can only be padded with zeros, and x is ", x.shape());
@@ -87,17 +78,12 @@ Tensor pad(const Tensor& x, int64_t left, int64_t right, PadMode mode, Axis axis
                                                  : Edge::Replicate;
   const Pad kernel{slabs, left, right, edge, x.dtype()};
   launch(kernel, {.output = y, .input = dense(x)});
-  if (is_taped(x)) {
-    tape_unary(
-        "pad", x, y,
-        [kernel, shape = x.shape()](const Tensor& g) {
-          Tensor dx = allocate("pad", shape, g.options());
-          launch(PadBackward{kernel}, {.output = dx, .input = dense(g)});
-          return dx;
-        },
-        tangent);
-  }
-  return y;
+  const auto adjoint = [kernel, shape = x.shape()](const Tensor& g) {
+    Tensor dx = allocate("pad", shape, g.options());
+    launch(PadBackward{kernel}, {.output = dx, .input = dense(g)});
+    return dx;
+  };
+  return tape_linear("pad", x, y, adjoint, again);
 }
 
 Tensor pad_constant(const Tensor& x, int64_t left, int64_t right, Scalar value, Axis axis) {

@@ -48,16 +48,12 @@ struct Reduced {
 };
 
 Tensor divided_sum(const Tensor& x, const Reduced& axes, double divisor) {
-  Tensor y = axes.run(Reduction::Sum, x, divisor);
-  if (is_taped(x)) {
-    tape_unary(
-        axes.op, x, y,
-        [axes, divisor](const Tensor& g) {
-          return broadcast_to(reshape(divisor == 1 ? g : g / divisor, axes.kept), axes.input);
-        },
-        [axes, divisor](const Motion& m) { return divided_sum(m.dx(), axes, divisor); });
-  }
-  return y;
+  return tape_linear(
+      axes.op, x, axes.run(Reduction::Sum, x, divisor),
+      [axes, divisor](const Tensor& g) {
+        return broadcast_to(reshape(divisor == 1 ? g : g / divisor, axes.kept), axes.input);
+      },
+      [axes, divisor](const Tensor& dx) { return divided_sum(dx, axes, divisor); });
 }
 
 Tensor sum_over(const Tensor& x, const Reduced& axes) { return divided_sum(x, axes, 1); }

@@ -39,16 +39,14 @@ Tensor run(const char* op, Shift kernel, const Tensor& x, const Tensor& shifts, 
   Tensor y = allocate(op, resized(x.shape(), axis, kernel.result_length), x.options());
   const Tensor source = source_for(kernel, x, axis);
   launch(kernel, {.y = y, .x = source, .shifts = shifts});
-  if (is_taped(x)) {
-    Shift back = kernel;
-    std::swap(back.slabs.length, back.result_length);
-    back.sign = -back.sign;
-    const Saved saved(shifts);
-    tape_unary(
-        op, x, y, [=](const Tensor& g) { return run(op, back, g, *saved, axis); },
-        [=](const Motion& m) { return run(op, kernel, m.dx(), *saved, axis); });
-  }
-  return y;
+  if (!is_taped(x)) return y;
+  Shift back = kernel;
+  std::swap(back.slabs.length, back.result_length);
+  back.sign = -back.sign;
+  const Saved saved(shifts);
+  return tape_linear(
+      op, x, y, [=](const Tensor& g) { return run(op, back, g, *saved, axis); },
+      [=](const Tensor& dx) { return run(op, kernel, dx, *saved, axis); });
 }
 
 Tensor by_number(const char* op, const Tensor& x, int64_t shift, Axis along, bool wraps) {

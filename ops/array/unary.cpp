@@ -3,8 +3,10 @@
 #include <reel/ops/elementwise.h>
 #include <reel/ops/views.h>
 
+#include <cfloat>
+#include "autograd/tape/linearized.h"
+
 #include "autograd/tape/arithmetic.h"
-#include "autograd/tape/taping.h"
 #include "core/tensor/impl.h"
 #include "ops/array/conform.h"
 
@@ -14,29 +16,55 @@ using namespace detail;
 
 namespace {
 
-using UnaryTangent = Tensor (*)(const Motion&);
-/// Of the argument or the result, whichever the function's gradient() takes.
-using Slope = Tensor (*)(const Tensor&);
+// The slopes on tensors. They carry tangents, so nothing is conjugated.
+namespace on_tensors {
 
-// A function that has a gradient().
+template <class T>
+double number(double value) {
+  return value;
+}
+Tensor chain(const Tensor& g, const Tensor& slope) { return chain_tangent(g, slope); }
+Tensor chain_divided(const Tensor& g, const Tensor& divisor) {
+  return chain_tangent_divided(g, divisor);
+}
+Tensor decay(const Tensor& square) { return exp(-square); }
+Tensor sigmoid_slope(const Tensor& x) { return sigmoid(x) * sigmoid(-x); }
+Tensor normal_share_below(const Tensor& x) { return (1 + erf(x * fn::kRootOfHalf)) / 2; }
+Tensor size_from_one(const Tensor& x) {
+  return clamp(abs(detach(x)), 1, x.dtype() == DType::Float32 ? FLT_MAX : DBL_MAX);
+}
+
+#include "kernels/array/map/slopes-inl.h"
+
+}  // namespace on_tensors
+
+// The gradient's own kernel gives the tangent, so the two cannot disagree.
 template <class Function>
-Tensor sloped(const Tensor& x, DType dtype, Slope slope) {
-  constexpr bool kOfResult = Function::kGradientOfResult;
+Tensor tangent_of(const Motion& m) {
+  const Tensor &dx = m.dx(), &point = fn::kSlopeOfResult<Function> ? m.y() : m.x();
+  const Tensor dy = conj(map<fn::Gradient<Function>>(point.dtype(), {conj(detach(dx)), point}));
+  return tape_as(Function::kName, {dx, point}, dy, [](const Tensors& in) {
+    return Tensors{on_tensors::gradient(Function(), in[0], in[1])};
+  });
+}
+
+template <class Function>
+Tensor sloped(const Tensor& x, DType dtype) {
   Tensor y = map<Function>(dtype, {x});
   if (is_taped(x)) {
     tape_unary(
         Function::kName, x, y,
-        [point = Saved(kOfResult ? y : x)](const Tensor& g) {
+        [point = Saved(fn::kSlopeOfResult<Function> ? y : x)](const Tensor& g) {
           return map<fn::Gradient<Function>>(g.dtype(), {g, *point});
         },
-        [slope](const Motion& m) { return scaled(m.dx(), slope(kOfResult ? m.y() : m.x())); });
+        tangent_of<Function>);
   }
   return y;
 }
 
 template <class Function>
-Tensor sloped(const Tensor& x, Slope slope) {
-  return sloped<Function>(x, inexact_dtype(x.dtype()), slope);
+Tensor sloped(const Tensor& x) {
+  return sloped<Function>(x, inexact_dtype(x.dtype()));
 }
 
 Tensor times_twice_conjugate(const Tensor& g, const Tensor& x) {
@@ -57,30 +85,28 @@ Tensor twice_product(const Tensor& a, const Tensor& b) {
   return y;
 }
 
-Tensor sigmoid_slope(const Tensor& x) { return sigmoid(x) * sigmoid(-x); }
-
 uint64_t version_of(const Tensor& x) { return impl_of(x).storage->version; }
 
 // A function that flattens out, so that only the argument gives its slope in full. As in PyTorch,
 // the argument may still be overwritten before the backward pass, and then the result serves.
 template <class Function>
-Tensor saturating(const Tensor& x, Slope slope, Slope slope_of_result) {
+Tensor saturating(const Tensor& x, Tensor (*slope_of_result)(const Tensor&)) {
   Tensor y = map<Function>(inexact_dtype(x.dtype()), {x});
   if (is_taped(x)) {
     tape_unary(
         Function::kName, x, y,
         [slope_of_result, x, version = version_of(x), result = Saved(y)](const Tensor& g) {
-          if (version_of(x) != version) return weighted(g, slope_of_result(*result));
+          if (version_of(x) != version) return chain(g, slope_of_result(*result));
           return map<fn::Gradient<Function>>(g.dtype(), {g, x});
         },
-        [slope](const Motion& m) { return scaled(m.dx(), slope(m.x())); });
+        tangent_of<Function>);
   }
   return y;
 }
 
 // A real function of a complex number.
 template <class Function, class Gradient>
-Tensor of_complex(const Tensor& z, UnaryTangent tangent) {
+Tensor of_complex(const Tensor& z, Tensor (*tangent)(const Motion&)) {
   Tensor y = map<Function>(z.dtype(), {z});
   if (is_taped(z)) {
     tape_unary(
@@ -116,74 +142,54 @@ Tensor tanh_of_complex(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
+Tensor detail::curvature_of_square(const Tensor& y) {
+  const Tensor& z = impl_of(y).slot.under_abs;
+  if (!z.defined() || !keeps_tangents()) return {};
+  const Tensor at_zero = where(y == 0, z, 0);
+  return real(at_zero * conj(at_zero));
+}
+
+Tensor detail::cube(const Tensor& x) { return sloped<fn::Cube>(x); }
+
 Tensor square(const Tensor& x) {
   Tensor y = map<fn::Square>(x.dtype(), {x});
-  if (is_taped(x)) {
-    tape_unary(
-        "square", x, y,
-        [saved = Saved(x)](const Tensor& g) { return times_twice_conjugate(g, *saved); },
-        [](const Motion& m) { return twice_product(m.dx(), m.x()); });
-  }
-  return y;
+  if (!is_taped(x)) return y;
+  tape_unary(
+      "square", x, y,
+      [saved = Saved(x)](const Tensor& g) { return times_twice_conjugate(g, *saved); },
+      [](const Motion& m) { return twice_product(m.dx(), m.x()); });
+  return added(y, curvature_of_square(x));
 }
-Tensor relu(const Tensor& x) { return sloped<fn::Relu>(x, x.dtype(), sign); }
-Tensor sqrt(const Tensor& x) {
-  return sloped<fn::Sqrt>(x, [](const Tensor& y) { return 0.5 / y; });
-}
-Tensor exp(const Tensor& x) {
-  return sloped<fn::Exp>(x, [](const Tensor& y) { return y; });
-}
+Tensor relu(const Tensor& x) { return sloped<fn::Relu>(x, x.dtype()); }
+Tensor sqrt(const Tensor& x) { return sloped<fn::Sqrt>(x); }
+Tensor exp(const Tensor& x) { return sloped<fn::Exp>(x); }
+Tensor log(const Tensor& x) { return sloped<fn::Log>(x); }
+Tensor log1p(const Tensor& x) { return sloped<fn::Log1p>(x); }
+Tensor log2(const Tensor& x) { return sloped<fn::Log2>(x); }
+Tensor log10(const Tensor& x) { return sloped<fn::Log10>(x); }
+Tensor softplus(const Tensor& x) { return sloped<fn::Softplus>(x); }
+Tensor silu(const Tensor& x) { return sloped<fn::Silu>(x); }
+Tensor gelu(const Tensor& x) { return sloped<fn::Gelu>(x); }
+Tensor erf(const Tensor& x) { return sloped<fn::Erf>(x); }
+Tensor tan(const Tensor& x) { return sloped<fn::Tan>(x); }
+Tensor atan(const Tensor& x) { return sloped<fn::Atan>(x); }
 Tensor expm1(const Tensor& x) {
-  return saturating<fn::Expm1>(x, exp, [](const Tensor& y) { return y + 1; });
-}
-Tensor log(const Tensor& x) {
-  return sloped<fn::Log>(x, [](const Tensor& at) { return 1 / at; });
-}
-Tensor log1p(const Tensor& x) {
-  return sloped<fn::Log1p>(x, [](const Tensor& at) { return 1 / (1 + at); });
-}
-Tensor log2(const Tensor& x) {
-  return sloped<fn::Log2>(x, [](const Tensor& at) { return fn::Log2::kLogOfE / at; });
-}
-Tensor log10(const Tensor& x) {
-  return sloped<fn::Log10>(x, [](const Tensor& at) { return fn::Log10::kLogOfE / at; });
+  return saturating<fn::Expm1>(x, [](const Tensor& y) { return y + 1; });
 }
 Tensor tanh(const Tensor& x) {
   if (is_complex(x.dtype())) return tanh_of_complex(real(x), imag(x));
-  return saturating<fn::Tanh>(
-      x, [](const Tensor& at) { return 4 * sigmoid_slope(at + at); },
-      [](const Tensor& y) { return (1 - y) * (1 + y); });
+  return saturating<fn::Tanh>(x, [](const Tensor& y) { return (1 - y) * (1 + y); });
 }
 Tensor sigmoid(const Tensor& x) {
-  return saturating<fn::Sigmoid>(x, sigmoid_slope, [](const Tensor& y) { return y * (1 - y); });
-}
-Tensor softplus(const Tensor& x) { return sloped<fn::Softplus>(x, sigmoid); }
-Tensor silu(const Tensor& x) {
-  return sloped<fn::Silu>(x, [](const Tensor& at) { return sigmoid(at) + at * sigmoid_slope(at); });
-}
-Tensor gelu(const Tensor& x) {
-  return sloped<fn::Gelu>(x, [](const Tensor& at) {
-    return (1 + erf(at * fn::Gelu::kRootOfHalf)) / 2 +
-           at * fn::Gelu::kPeakDensity * exp(square(at) / -2);
-  });
-}
-Tensor erf(const Tensor& x) {
-  return sloped<fn::Erf>(x,
-                         [](const Tensor& at) { return fn::Erf::kSlopeAtZero * exp(-square(at)); });
+  return saturating<fn::Sigmoid>(x, [](const Tensor& y) { return y * (1 - y); });
 }
 Tensor sin(const Tensor& x) {
   if (is_complex(x.dtype())) return wave_of_complex(sin(real(x)), cos(real(x)), imag(x));
-  return sloped<fn::Sin>(x, cos);
+  return sloped<fn::Sin>(x);
 }
 Tensor cos(const Tensor& x) {
   if (is_complex(x.dtype())) return wave_of_complex(cos(real(x)), -sin(real(x)), imag(x));
-  return sloped<fn::Cos>(x, [](const Tensor& at) { return -sin(at); });
-}
-Tensor tan(const Tensor& x) {
-  return sloped<fn::Tan>(x, [](const Tensor& y) { return 1 + square(y); });
-}
-Tensor atan(const Tensor& x) {
-  return sloped<fn::Atan>(x, [](const Tensor& at) { return 1 / (1 + square(at)); });
+  return sloped<fn::Cos>(x);
 }
 Tensor sign(const Tensor& x) { return stepped<fn::Sign>(x); }
 Tensor floor(const Tensor& x) { return stepped<fn::Floor>(x); }
@@ -204,35 +210,35 @@ Tensor leaky_relu(const Tensor& x, double slope) {
 }
 
 Tensor operator-(const Tensor& x) {
-  Tensor y = map<fn::Negate>(x.dtype(), {x});
-  if (is_taped(x))
-    tape_unary(
-        "negate", x, y, [](const Tensor& g) { return -g; },
-        [](const Motion& m) { return -m.dx(); });
-  return y;
+  return tape_linear("negate", x, map<fn::Negate>(x.dtype(), {x}), std::negate(), std::negate());
 }
 
 Tensor abs(const Tensor& x) {
-  if (!is_complex(x.dtype())) return sloped<fn::Abs>(x, x.dtype(), sign);
-  return of_complex<fn::Magnitude, fn::MagnitudeGradient>(x, [](const Motion& m) {
-    return real(scaled(m.dx(), where(m.y() == 0, 0, conj(m.x()) / m.y())));
-  });
+  const auto along_z = [](const Motion& m) {
+    const Tensor unit = map<fn::MagnitudeGradient>(m.x().dtype(), {1, m.x()});
+    const auto in_ops = [](const Tensors& z) {
+      return Tensors{where(z[0] == 0, 0, z[0] / abs(z[0]))};
+    };
+    return real(chain_tangent(m.dx(), conj(tape_as("abs", {m.x()}, unit, in_ops))));
+  };
+  Tensor y = is_complex(x.dtype()) ? of_complex<fn::Magnitude, fn::MagnitudeGradient>(x, along_z)
+                                   : sloped<fn::Abs>(x, x.dtype());
+  if (keeps_tangents() && is_taped(x)) impl_of(y).slot.under_abs = x;
+  return y;
 }
 
 Tensor angle(const Tensor& x) {
   return of_complex<fn::Angle, fn::AngleGradient>(
-      cast(x, complex_dtype(x.dtype())),
-      [](const Motion& m) { return imag(scaled(m.dx(), where(m.x() == 0, 0, 1 / m.x()))); });
+      cast(x, complex_dtype(x.dtype())), [](const Motion& m) {
+        return imag(
+            chain_tangent_divided(where(m.x() == 0, 0, m.dx()), where(m.x() == 0, 1, m.x())));
+      });
 }
 
 Tensor conj(const Tensor& x) {
   if (!is_complex(x.dtype())) return x;
-  Tensor y = map<fn::Conjugate>(x.dtype(), {x});
-  if (is_taped(x))
-    tape_unary(
-        "conj", x, y, [](const Tensor& g) { return conj(g); },
-        [](const Motion& m) { return conj(m.dx()); });
-  return y;
+  const auto again = [](const Tensor& z) { return conj(z); };
+  return tape_linear("conj", x, map<fn::Conjugate>(x.dtype(), {x}), again, again);
 }
 
 Tensor isnan(const Tensor& x) { return map<fn::NotEqual>(x.dtype(), {x, x}); }

@@ -14,7 +14,7 @@ namespace {
 Tensor reshaped_as(const char* op, const Tensor& x, const Tensor& y) {
   return tape_view(
       op, x, y, [shape = x.shape()](const Tensor& g) { return reshape(g, shape); },
-      [shape = y.shape()](const Motion& m) { return reshape(m.dx(), shape); });
+      [shape = y.shape()](const Tensor& dx) { return reshape(dx, shape); });
 }
 
 Shape infer_shape(const Tensor& x, const Shape& wanted) {
@@ -82,7 +82,7 @@ Tensor permute(const Tensor& x, const Axes& axes) {
   return tape_view(
       "permute", x, view_into(x, shape, strides),
       [inverse = std::move(inverse)](const Tensor& g) { return permute(g, inverse); },
-      [axes](const Motion& m) { return permute(m.dx(), axes); });
+      [axes](const Tensor& dx) { return permute(dx, axes); });
 }
 
 Tensor transpose(const Tensor& x, Axis axis0, Axis axis1) {
@@ -91,10 +91,8 @@ Tensor transpose(const Tensor& x, Axis axis0, Axis axis1) {
   Shape shape = x.shape(), strides = x.strides();
   std::swap(shape[first], shape[second]);
   std::swap(strides[first], strides[second]);
-  return tape_view(
-      "transpose", x, view_into(x, shape, strides),
-      [=](const Tensor& g) { return transpose(g, first, second); },
-      [=](const Motion& m) { return transpose(m.dx(), first, second); });
+  const auto again = [=](const Tensor& each) { return transpose(each, first, second); };
+  return tape_view("transpose", x, view_into(x, shape, strides), again, again);
 }
 
 Tensor slice(const Tensor& x, Axis axis, int64_t start, int64_t stop, int64_t step) {
@@ -164,18 +162,17 @@ Tensor flip(const Tensor& x, Axis axis) {
   const int64_t stride = x.strides()[at];
   Tensor y = view_into(x, x.shape(), resized(x.strides(), at, -stride),
                        (x.shape()[at] - 1) * stride * size_of(x.dtype()), x.dtype());
-  return tape_view(
-      "flip", x, std::move(y), [at](const Tensor& g) { return flip(g, at); },
-      [at](const Motion& m) { return flip(m.dx(), at); });
+  const auto again = [at](const Tensor& each) { return flip(each, at); };
+  return tape_view("flip", x, std::move(y), again, again);
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   element_count("broadcast_to", shape);
   if (!broadcasts_to(x.shape(), shape))
     fail("broadcast_to", "shape ", x.shape(), " does not broadcast to ", shape);
-  return tape_view(
-      "broadcast_to", x, view_into(x, shape, broadcast_strides(x.shape(), x.strides(), shape)),
-      [](const Tensor& g) { return g; }, [](const Motion& m) { return m.dx(); });
+  return tape_view("broadcast_to", x,
+                   view_into(x, shape, broadcast_strides(x.shape(), x.strides(), shape)),
+                   std::identity(), std::identity());
 }
 
 Tensor real(const Tensor& x) {

@@ -14,11 +14,11 @@ using namespace detail;
 namespace {
 
 // Samples [first, first + count) of the full convolution.
-struct Stretch {
+struct ResultRange {
   Shape rows, kernel_rows;  // the latter has 1 for the leading axes that share the kernels
   ConvShape shape{};
 
-  Stretch(const Tensor& x, const Tensor& h, int64_t first, int64_t count)
+  ResultRange(const Tensor& x, const Tensor& h, int64_t first, int64_t count)
       : rows(
             broadcast_shapes("convolve", without_axis(x.shape(), -1), without_axis(h.shape(), -1))),
         kernel_rows(rows) {
@@ -67,7 +67,7 @@ Tensor circular(const Tensor& signal, const Tensor& kernel, Method method) {
     return cast(x, is_complex(x.dtype()) ? dtype : real_dtype(dtype));
   };
   const Tensor x = in_precision(signal), h = wrapped(in_precision(kernel), length);
-  Stretch stretch(x, h, taps - 1, length);
+  ResultRange stretch(x, h, taps - 1, length);
   stretch.shape.length += taps - 1;
   if (method == Method::Auto)
     method = cheapest_method(stretch.shape, {real_dtype(dtype), x.device()});
@@ -90,7 +90,7 @@ Tensor convolve(const Tensor& x, const Tensor& h, ConvolveOptions options) {
     fail("convolve", "x must be [..., T] and h [..., K] with K at least 1, got ", x.shape(),
          " and ", h.shape());
   const int64_t length = x.shape()[-1], taps = h.shape()[-1], shorter = std::min(length, taps);
-  if (length == 0) return Stretch(x, h, 0, 0).run(x, h, Method::Direct);
+  if (length == 0) return ResultRange(x, h, 0, 0).run(x, h, Method::Direct);
   if (options.mode == Mode::Circular) return circular(x, h, options.method);
   const int64_t first = options.mode == Mode::Full   ? 0
                         : options.mode == Mode::Same ? (taps - 1) / 2
@@ -98,7 +98,7 @@ Tensor convolve(const Tensor& x, const Tensor& h, ConvolveOptions options) {
   const int64_t count = options.mode == Mode::Same ? length : length + taps - 1 - 2 * first;
   // The shorter one is the kernel, which costs least.
   const Tensor &signal = taps > length ? h : x, &kernel = taps > length ? x : h;
-  return Stretch(signal, kernel, first, count).run(signal, kernel, options.method);
+  return ResultRange(signal, kernel, first, count).run(signal, kernel, options.method);
 }
 
 }  // namespace reel

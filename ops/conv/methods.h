@@ -22,7 +22,7 @@ struct ConvMethod {
   Tensor (*find_y)(const ConvShape&, ConvTensors&, const Tensor& bias);
   Tensor (*find_x)(const ConvShape&, ConvTensors&, const Tensor& bias);
   Tensor (*find_w)(const ConvShape&, ConvTensors&);
-  bool recomputes_nans_of_w = false;
+  bool rechains_w = false;
 };
 ConvMethod direct_method(Device device);
 ConvMethod gemm_method();

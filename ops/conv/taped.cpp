@@ -45,12 +45,12 @@ Tensors gradients(const ConvShape& shape, ConvMethod code, bool is_transposed, C
   Tensors found(3);
   if (needs[0]) {
     found[0] = (is_transposed ? code.find_y : code.find_x)(shape, known, {});
-    launch(RecomputeConvNans{shape, g.dtype(), 0, is_transposed},
+    launch(RechainConv{shape, g.dtype(), 0, is_transposed},
            {.result = found[0], .gradient = g, .other = known.w});
   }
   if (needs[1]) found[1] = code.find_w(shape, known);
-  if (needs[1] && !code.recomputes_nans_of_w) {
-    launch(RecomputeConvNans{shape, g.dtype(), 1, is_transposed},
+  if (needs[1] && !code.rechains_w) {
+    launch(RechainConv{shape, g.dtype(), 1, is_transposed},
            {.result = found[1], .gradient = g, .other = is_transposed ? known.y : known.x});
   }
   if (needs[2]) found[2] = sum(sum(g, 2), 0);

@@ -77,7 +77,7 @@ Tensor in_pieces(const Tensor& coefficients, const Tensor& omega, int64_t block,
         const Tensor delays = arange(taps.shape()[-1], places.options());
         const Tensor slope =
             in_pieces(taps * delays, places, block, piece) * std::complex<double>(0, -1);
-        return Tensors{added(of_taps, scaled(m.dx(1), slope))};
+        return Tensors{added(of_taps, chain_tangent(m.dx(1), slope))};
       });
   return y;
 }
@@ -151,11 +151,11 @@ Tensor pole_radius(const Tensor& a) {
         "pole_radius", a, root,
         [saved = Saved(coefficients), root](const Tensor& g) {
           const Tensor upstream = unsqueeze(g, -1);
-          return weighted(upstream, slopes_of_root(*saved, root, upstream == 0));
+          return chain(upstream, slopes_of_root(*saved, root, upstream == 0));
         },
         [](const Motion& m) {
           const Tensor never = zeros({}, {DType::Bool, m.y().device()});
-          return sum(scaled(m.dx(), slopes_of_root(m.x(), m.y(), never)), -1);
+          return sum(chain_tangent(m.dx(), slopes_of_root(m.x(), m.y(), never)), -1);
         });
   }
   return cast(abs(root), real_dtype(inexact_dtype(a.dtype())));

@@ -94,15 +94,13 @@ Tensor run_line(const Tensor& signal, int64_t past, const Tensor& d, const Tenso
   const Shape& whole = signal.shape();
   const Shape shape = resized(whole, -1, whole[-1] - past);
   constexpr int kTaps[] = {1, 2, 4};
-  DelayLine line{product(whole, 0, whole.size() - 1),
-                 whole[-1],
-                 past,
-                 options.max_delay,
-                 {},
-                 {},
-                 kTaps[static_cast<int>(options.interpolation)],
-                 gain.defined() ? 1 : 0,
-                 signal.dtype()};
+  DelayLine line{.rows = product(whole, 0, whole.size() - 1),
+                 .length = whole[-1],
+                 .past = past,
+                 .max_delay = options.max_delay,
+                 .taps = kTaps[static_cast<int>(options.interpolation)],
+                 .feeds_back = gain.defined() ? 1 : 0,
+                 .dtype = signal.dtype()};
   const Tensor x = dense(signal), delays = describe_control(d, shape, line.delay),
                gains = describe_control(gain, shape, line.gain);
   const char* op = line.op();

@@ -119,7 +119,7 @@ Tensors recurrence_tangents(const char* op, const FirstOrder& kernel, int axis, 
     const Tensor before = slice(
         concat({conformed(start, resized(m.y().shape(), axis, 1), kernel.dtype), m.y()}, axis),
         axis, 0, length);
-    drive = drive + cast(scaled(dp, averages ? before - m.x() : before), kernel.dtype);
+    drive = drive + cast(chain_tangent(dp, averages ? before - m.x() : before), kernel.dtype);
   }
   const auto [y, state] =
       recur(op, FirstOrderRule::Sum, drive, {Coefficient{p}}, m.tangents[3], m.has_output(1), axis);

@@ -57,15 +57,13 @@ Tensor vary(int64_t lag, const Tensor& coefficients, const Tensor& x, DType dtyp
   const Shape rows = without_axis(x.shape(), -1);
   const int64_t length = x.shape()[-1], order = taps.shape()[-1];
   const Shape leading = leading_axes("allpole", "a", taps, 2, rows, x);
-  const VaryingShape shape{product(rows, 0, rows.size()),
-                           length,
-                           order,
-                           lag,
-                           {rows, {strides_over_rows(leading, rows, length * order)}},
-                           taps.dtype(),
-                           {},
-                           {},
-                           0};
+  const VaryingShape shape{
+      .rows = product(rows, 0, rows.size()),
+      .length = length,
+      .order = order,
+      .lag = lag,
+      .coefficients_of_row = {rows, {strides_over_rows(leading, rows, length * order)}},
+      .coefficient_dtype = taps.dtype()};
   Tensor y = run<AllPole, VaryingTaps>(shape, taps, signal, dtype);
   if (!is_taped(coefficients, x)) return y;
   tape(

@@ -11,7 +11,7 @@
 #include "autograd/tape/arithmetic.h"
 #include "autograd/tape/taping.h"
 #include "core/tensor/copy.h"
-#include "ops/arguments.h"
+#include "ops/array/conform.h"
 
 namespace reel {
 
@@ -48,8 +48,24 @@ Tensor pulls_of(const Tensor& g, const Tensor& y, int axis, const Tensor& rest,
   return map<fn::Pulls>(g.dtype(), {others, sum_of<Terms<true>>(axis, upstream, y), rest, divisor});
 }
 
+// A confident class is the origin, or its own difference from the mean would cancel.
 Tensor less_its_mean(const Tensor& x, const Tensor& probabilities, int axis) {
-  return x - sum(x * probabilities, axis, true);
+  const Tensor shifted = x - sum(where(probabilities > 0.6, x, 0), axis, true);
+  return shifted - sum(shifted * probabilities, axis, true);
+}
+
+// sqrt(mean(x^2) + eps) along the last axis, which stays. The squares are summed in double, and
+// neither derivative forms one, so nothing leaves the range.
+Tensor root_mean_square(const Tensor& x, double eps) {
+  const Tensor y = cast(sqrt(mean_of_squares(x) + eps), x.dtype());
+  if (!is_taped(x)) return y;
+  tape_unary(
+      "layer_norm", x, y,
+      [saved = Saved(x), root = Saved(y)](const Tensor& g) {
+        return chain(g / (*saved).shape()[-1], *saved * (1 / *root));
+      },
+      [](const Motion& m) { return mean(chain_tangent(m.dx(), m.x() / m.y()), -1, true); });
+  return y;
 }
 
 void check_pooling(const char* op, const Tensor& x, int64_t size, int64_t stride) {
@@ -115,7 +131,7 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, dou
            ", got ", each.shape());
   }
   const Tensor values = real_floating("layer_norm", x), centred = values - mean(values, axis, true);
-  Tensor y = centred * (1 / sqrt(mean(square(centred), axis, true) + eps));
+  Tensor y = centred * (1 / root_mean_square(centred, eps));
   if (weight.defined()) y = y * weight;
   return bias.defined() ? y + bias : y;
 }
@@ -141,10 +157,7 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   const auto drop = [dropped, scale = p < 1 ? 1 / (1 - p) : 0](const Tensor& values) {
     return where(dropped, 0, values) * scale;
   };
-  Tensor y = drop(detach(x));
-  if (is_taped(x))
-    tape_unary("dropout", x, y, drop, [drop](const Motion& m) { return drop(m.dx()); });
-  return y;
+  return tape_linear("dropout", x, drop(detach(x)), drop, drop);
 }
 
 }  // namespace reel

@@ -48,9 +48,16 @@ Tensor squared_magnitude(const Tensor& z) {
         [saved = Saved(z)](const Tensor& g) {
           return map<fn::SquaredMagnitudeGradient>(complex_dtype(g.dtype()), {g, *saved});
         },
-        [](const Motion& m) { return 2 * real(scaled(m.dx(), conj(m.x()))); });
+        [](const Motion& m) { return 2 * real(chain_tangent(m.dx(), conj(m.x()))); });
   }
   return y;
+}
+
+// In double, since the squares of Float32 samples may leave its range while their ratios do not.
+Tensor energy_of(const Tensor& x) { return sum(squared_magnitude(widened(x)), -1); }
+
+Tensor in_precision_of(const Tensor& ratio, const Tensor& a, const Tensor& b) {
+  return cast(ratio, real_dtype(inexact_dtype(promote(a.dtype(), b.dtype()))));
 }
 
 }  // namespace
@@ -76,10 +83,11 @@ Tensor mse_loss(const Tensor& prediction, const Tensor& target) {
         [dtype](const Motion& m) {
           const Tensor error = cast(m.x(0), dtype) - m.x(1);
           const Tensor change = added(m.tangents[0], m.moves(1) ? -m.dx(1) : Tensor());
-          return Tensors{2 * mean(scaled(change, error))};
+          return Tensors{2 * mean(chain_tangent(change, error))};
         });
   }
-  return loss;
+  const Tensor curvature = added(curvature_of_square(prediction), curvature_of_square(target));
+  return curvature.defined() ? loss + mean(curvature) : loss;
 }
 
 Tensor l1_loss(const Tensor& prediction, const Tensor& target) {
@@ -89,7 +97,8 @@ Tensor l1_loss(const Tensor& prediction, const Tensor& target) {
 
 Tensor squared_error(const Tensor& prediction, const Tensor& target) {
   check_pair("squared_error", prediction, target);
-  return squared_magnitude(floating(prediction) - target);
+  return added(squared_magnitude(floating(prediction) - target),
+               added(curvature_of_square(prediction), curvature_of_square(target)));
 }
 
 Tensor absolute_error(const Tensor& prediction, const Tensor& target) {
@@ -99,29 +108,31 @@ Tensor absolute_error(const Tensor& prediction, const Tensor& target) {
 
 Tensor esr(const Tensor& prediction, const Tensor& target, double eps) {
   check_pair("esr", prediction, target);
-  const int time = resolve_axis("esr", -1, target.shape());
-  return sum(squared_error(prediction, target), time) /
-         (sum(squared_magnitude(floating(target)), time) + checked_eps("esr", eps));
+  resolve_axis("esr", -1, target.shape());
+  const Tensor ratio =
+      energy_of(floating(prediction) - target) / (energy_of(target) + checked_eps("esr", eps));
+  return in_precision_of(ratio, prediction, target);
 }
 
 Tensor esr_loss(const Tensor& prediction, const Tensor& target, double eps) {
   check_pair("esr_loss", prediction, target);
-  const double floor = checked_eps("esr_loss", eps) / static_cast<double>(target.numel());
-  if (target.numel() == 0) return sum(abs(floating(prediction) - target));
-  return mse_loss(prediction, target) / (mean(squared_magnitude(floating(target))) + floor);
+  if (checked_eps("esr_loss", eps); target.numel() == 0)
+    return sum(abs(floating(prediction) - target));
+  return esr(reshape(prediction, {-1}), reshape(target, {-1}), eps);
 }
 
 Tensor si_sdr(const Tensor& prediction, const Tensor& target, SiSdrOptions options) {
   check_real_rows("si_sdr", prediction, target);
   const double eps = checked_eps("si_sdr", options.eps);
   const auto centred = [&](const Tensor& x) {
-    return options.zero_mean ? x - mean(x, -1, true) : floating(x);
+    return options.zero_mean ? x - mean(x, -1, true) : x;
   };
-  const Tensor estimate = centred(prediction), wanted = centred(target);
+  const Tensor estimate = centred(widened(prediction)), wanted = centred(widened(target));
   const Tensor projection =
-      wanted * (sum(estimate * wanted, -1, true) / (sum(square(wanted), -1, true) + eps));
-  return 10 * (log10(sum(square(projection), -1) + eps) -
-               log10(sum(square(estimate - projection), -1) + eps));
+      wanted * unsqueeze(sum(estimate * wanted, -1) / (energy_of(wanted) + eps), -1);
+  const Tensor ratio =
+      log10(energy_of(projection) + eps) - log10(energy_of(estimate - projection) + eps);
+  return in_precision_of(10 * ratio, prediction, target);
 }
 
 Tensor si_sdr_loss(const Tensor& prediction, const Tensor& target, SiSdrOptions options) {

@@ -187,8 +187,8 @@ Tensor variance(const char* op, const Tensor& x, int64_t size, RunningOptions op
           constexpr DType kWide = DType::Float64;
           const Tensor twice = cast(g, kWide) * 2,
                        means = sliding.run(Statistic::Mean, *saved, kWide);
-          return weighted(sliding.spread_evenly(twice, *saved, kWide), *saved) -
-                 sliding.spread_evenly(weighted(twice, means), *saved, kWide);
+          return chain(sliding.spread_evenly(twice, *saved, kWide), *saved) -
+                 sliding.spread_evenly(chain(twice, means), *saved, kWide);
         },
         [sliding](const Motion& m) {
           const Tensor means = summed_over(sliding, Statistic::Mean, widened(m.x()));
@@ -230,7 +230,7 @@ Tensor running_rms(const Tensor& x, int64_t size, RunningOptions options) {
         sliding.op, x, y,
         [sliding, saved = Saved(x), rms = Saved(y)](const Tensor& g) {
           const Tensor rates = map<fn::RmsGradient>(DType::Float64, {g, *rms});
-          return weighted(sliding.spread_evenly(rates, *saved, DType::Float64), *saved);
+          return chain(sliding.spread_evenly(rates, *saved, DType::Float64), *saved);
         },
         [sliding](const Motion& m) {
           return where(m.y() == 0, 0, mean_of_x_dx(sliding, m) / m.y());

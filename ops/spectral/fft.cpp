@@ -37,8 +37,7 @@ Tensor transformed(FftKind kind, const Tensor& x, int64_t size, int64_t length, 
       kind == FftKind::FromReal ? inexact_dtype(x.dtype()) : complex_dtype(x.dtype());
   Tensor y = run_fft(kernel, dense(x, dtype),
                      resized(shape, -1, kind == FftKind::ToReal ? length : kernel.bins()));
-  if (!is_taped(x)) return y;
-  tape_unary(
+  return tape_linear(
       kernel.name(), x, y,
       [=](const Tensor& g) {
         // An inner bin of a real signal stands for two.
@@ -47,12 +46,11 @@ Tensor transformed(FftKind kind, const Tensor& x, int64_t size, int64_t length, 
         const FftKind back = kind == FftKind::FromReal  ? FftKind::ToReal
                              : kind == FftKind::Forward ? FftKind::Inverse
                                                         : FftKind::Forward;
-        const Tensor dx = transformed(back, g, size, size,
-                                      kind == FftKind::FromReal ? scale / 2 : scale, edge_scale);
-        return length == size ? dx : fitted_to(dx, -1, length);
+        const Tensor whole = transformed(back, g, size, size,
+                                         kind == FftKind::FromReal ? scale / 2 : scale, edge_scale);
+        return length == size ? whole : fitted_to(whole, -1, length);
       },
-      [=](const Motion& m) { return transformed(kind, m.dx(), size, length, scale, edge_scale); });
-  return y;
+      [=](const Tensor& dx) { return transformed(kind, dx, size, length, scale, edge_scale); });
 }
 
 Tensor along(const char* op, FftKind kind, const Tensor& x, int64_t n, Axis axis) {

@@ -29,15 +29,12 @@ Tensor add_frames(const Tensor& frames, int64_t hop, int64_t length) {
   const Overlaps overlaps{
       product(shape, 0, shape.size() - 2), length, 0, shape[-2], hop, shape[-1], 1};
   launch(OverlapAdd<Out>(overlaps, y.dtype()), {.y = y, .x = dense(frames)});
-  if (is_taped(frames)) {
-    tape_unary(
-        "overlap_add", frames, y,
-        [hop, shape](const Tensor& g) {
-          return shape[-2] * shape[-1] > 0 ? frame(g, shape[-1], hop) : zeros(shape, g.options());
-        },
-        [=](const Motion& m) { return add_frames(m.dx(), hop, length); });
-  }
-  return y;
+  return tape_linear(
+      "overlap_add", frames, y,
+      [hop, shape](const Tensor& g) {
+        return shape[-2] * shape[-1] > 0 ? frame(g, shape[-1], hop) : zeros(shape, g.options());
+      },
+      [=](const Tensor& dx) { return add_frames(dx, hop, length); });
 }
 
 }  // namespace
@@ -56,7 +53,7 @@ Tensor frame(const Tensor& x, int64_t size, int64_t hop) {
   return tape_view(
       "frame", x, view_into(x, shape, strides),
       [hop, length](const Tensor& g) { return add_frames(g, hop, length); },
-      [=](const Motion& m) { return frame(m.dx(), size, hop); });
+      [=](const Tensor& dx) { return frame(dx, size, hop); });
 }
 
 Tensor overlap_add(const Tensor& frames, int64_t hop) {

@@ -14,17 +14,16 @@ using namespace detail;
 
 namespace {
 
+// A sum of cosines, as a polynomial in the Hann window. None of its terms is negative.
 Tensor cosine_window(const char* op, int64_t length, Options options, bool periodic,
-                     std::initializer_list<double> weights) {
+                     std::array<double, 3> weights) {
   if (length < 0) fail(op, "length must not be negative, got ", length);
   if (!is_floating(options.dtype)) fail(op, "the dtype must be floating, got ", options.dtype);
   if (length <= 1) return ones({length}, options);
-  const double step = 2 * std::numbers::pi / static_cast<double>(periodic ? length : length - 1);
-  const Tensor angles = arange(length, {DType::Float64, options.device}) * step;
-  Tensor window = full_like(angles, *weights.begin());
-  for (size_t k = 1; k < weights.size(); ++k)
-    window = window + cos(angles * k) * weights.begin()[k];
-  return cast(window, options.dtype);
+  const int64_t period = periodic ? length : length - 1;
+  const Tensor steps = arange(length, {DType::Float64, options.device});
+  const Tensor hann = square(sin(minimum(steps, period - steps) / period * std::numbers::pi));
+  return cast(weights[0] + hann * (weights[1] + hann * weights[2]), options.dtype);
 }
 
 // The options of one call, checked. The window has n_fft samples of the signal's precision.
@@ -64,15 +63,15 @@ Tensor detail::spectra_of_frames(const Tensor& x, int64_t n_fft, const StftOptio
 }
 
 Tensor hann_window(int64_t length, Options options, bool periodic) {
-  return cosine_window("hann_window", length, options, periodic, {0.5, -0.5});
+  return cosine_window("hann_window", length, options, periodic, {0, 1, 0});
 }
 
 Tensor hamming_window(int64_t length, Options options, bool periodic) {
-  return cosine_window("hamming_window", length, options, periodic, {0.54, -0.46});
+  return cosine_window("hamming_window", length, options, periodic, {0.08, 0.92, 0});
 }
 
 Tensor blackman_window(int64_t length, Options options, bool periodic) {
-  return cosine_window("blackman_window", length, options, periodic, {0.42, -0.5, 0.08});
+  return cosine_window("blackman_window", length, options, periodic, {0, 0.36, 0.64});
 }
 
 Tensor stft(const Tensor& x, int64_t n_fft, const StftOptions& options) {

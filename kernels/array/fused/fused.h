@@ -128,7 +128,7 @@ struct Sum {
   Summand summand;
 
   const char* name() const {
-    return summand.squares != 0 ? "mse_loss" : divisor != 1 ? "mean" : "sum";
+    return summand.squares != 0 ? "mean_square" : divisor != 1 ? "mean" : "sum";
   }
   /// Writes the same work as a program over these operands.
   void write_program(Fused& program, bool is_for_gpu) const;

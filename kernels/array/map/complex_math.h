@@ -60,8 +60,12 @@ REEL_HD Complex<T> direction(Complex<T> z) {
   return {z.re / length, z.im / length};
 }
 
+}  // namespace reel::detail
+
+namespace reel::detail::fn {
+
 template <class T>
-REEL_HD Complex<T> complex_sqrt(Complex<T> z) {
+REEL_HD Complex<T> sqrt(Complex<T> z) {
   if (z == Complex<T>(0)) return {0, z.im};
   if (std::isinf(z.im)) return {std::fabs(z.im), z.im};
   const T scale = safe_scale(rough_size(z));
@@ -73,7 +77,7 @@ REEL_HD Complex<T> complex_sqrt(Complex<T> z) {
 }
 
 template <class T>
-REEL_HD Complex<T> complex_exp(Complex<T> z) {
+REEL_HD Complex<T> exp(Complex<T> z) {
   if (z.im == 0) return {std::exp(z.re), z.im};
   const Complex<T> turn(std::cos(z.im), std::sin(z.im));
   if (z.re < (std::numeric_limits<T>::max_exponent - 1) * std::numbers::ln2_v<T>)
@@ -84,7 +88,7 @@ REEL_HD Complex<T> complex_exp(Complex<T> z) {
 }
 
 template <class T>
-REEL_HD_OUT_OF_LINE Complex<T> complex_log(Complex<T> z) {
+REEL_HD_OUT_OF_LINE Complex<T> log(Complex<T> z) {
   const T angle = std::atan2(z.im, z.re), squared = z.re * z.re + z.im * z.im;
   if (squared >= std::numeric_limits<T>::min() && is_finite(squared)) {
     // Near 1, what rounding took from the square is a large share of its logarithm.
@@ -96,10 +100,10 @@ REEL_HD_OUT_OF_LINE Complex<T> complex_log(Complex<T> z) {
 }
 
 template <class T>
-REEL_HD_OUT_OF_LINE Complex<T> complex_pow(Complex<T> base, Complex<T> exponent) {
+REEL_HD_OUT_OF_LINE Complex<T> pow(Complex<T> base, Complex<T> exponent) {
   if (exponent == Complex<T>(0)) return 1;
   if (base == Complex<T>(0) && exponent.re > 0 && !is_nan(exponent.im)) return 0;
-  return complex_exp(exponent * complex_log(base));
+  return exp(exponent * log(base));
 }
 
-}  // namespace reel::detail
+}  // namespace reel::detail::fn

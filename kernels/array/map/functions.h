@@ -1,9 +1,8 @@
 // The elementwise functions, each written once for the CPU and the GPU.
 //
 // A function has a name and value<T>(), whose constraint says which dtypes it takes and whose
-// signature gives its operands. A unary one may add gradient<T>(), which takes the gradient of the
-// result and the argument or (with kGradientOfResult) the result. To add one, write it here and
-// list it in map.h.
+// signature gives its operands. To add one, write it here and list it in map.h. A unary one gets
+// its gradient from a rule in slopes-inl.h.
 #pragma once
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <numbers>
 
 #include "kernels/array/map/complex_math.h"
+#include "kernels/support/chain.h"
 
 namespace reel::detail::fn {
 
@@ -37,14 +37,9 @@ REEL_HD auto wrapping(T x) {
   }
 }
 
-/// gradient * conj(slope), and exactly zero for a zero gradient whatever the slope.
-template <class T>
-REEL_HD T chain(T gradient, T slope) {
-  const T product = gradient * conjugate(slope);
-  return gradient == T(0) ? T(0) : product;
-}
+using detail::chain;
 
-/// The same for a slope of 1 / divisor, which might overflow alone.
+/// chain() for a slope of 1 / divisor, which might overflow alone.
 template <class T>
 REEL_HD T chain_divided(T gradient, T divisor) {
   const T ratio = quotient(gradient, conjugate(divisor));
@@ -108,8 +103,7 @@ REEL_FUNCTION(ClampGradient, "clamp_backward", Floating, T, (T g, T x, T low, T 
               ClampKeeps::value(x, low, high) ? g : T(0));
 REEL_FUNCTION(SquaredErrorGradient, "mse_loss_backward", Inexact, T, (T g, T a, T b, T scale),
               g == T(0) ? T(0) : (a - b) * (g * scale));
-REEL_FUNCTION(RmsGradient, "rms_backward", Floating, T, (T g, T rms),
-              ((g == 0) | (rms == 0)) ? T(0) : g / rms);
+REEL_FUNCTION(RmsGradient, "rms_backward", Floating, T, (T g, T rms), rms == 0 ? T(0) : chain_divided(g, rms));
 REEL_FUNCTION(MagnitudeGradient, "abs_backward", ComplexNumber, T, (RealOf<T> g, T z),
               g == 0 || z == T(0) ? T(0) : direction(z) * g);
 REEL_FUNCTION(SquaredMagnitudeGradient, "power_backward", ComplexNumber, T, (RealOf<T> g, T z),
@@ -146,121 +140,25 @@ struct Remainder {
   }
 };
 
-struct OfArgument {
-  static constexpr bool kGradientOfResult = false;
-};
-struct OfResult {
-  static constexpr bool kGradientOfResult = true;
-};
+using std::exp, std::log, std::sqrt, std::pow, std::sin, std::cos;
 
-struct Square : OfArgument {
-  static constexpr const char* kName = "square";
-  template <Number T>
-  REEL_HD static T value(T x) {
-    return Multiply::value(x, x);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, x + x);
-  }
-};
+/// exp(-|x|)
+template <class T>
+REEL_HD T decay(T x) {
+  return std::exp(-std::fabs(x));
+}
 
-struct Cube : OfArgument {
-  static constexpr const char* kName = "pow";
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    return x * x * x;
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, 3 * (x * x));
-  }
-};
+template <class T>
+REEL_HD T sigmoid(T x) {
+  const T small = decay(x);
+  return (x < 0 ? small : T(1)) / (1 + small);
+}
 
-struct Abs : OfArgument {
-  static constexpr const char* kName = "abs";
-  template <RealNumber T>
-  REEL_HD static T value(T x) {
-    if constexpr (Floating<T>) return std::fabs(x);
-    return x < 0 ? Negate::value(x) : x;
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, Sign::value(x));
-  }
-};
-
-struct Relu : OfResult {
-  static constexpr const char* kName = "relu";
-  template <RealNumber T>
-  REEL_HD static T value(T x) {
-    return x < 0 ? T(0) : x;
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T y) {
-    return y <= 0 ? T(0) : g;
-  }
-};
-
-struct Sqrt : OfResult {
-  static constexpr const char* kName = "sqrt";
-  template <Inexact T>
-  REEL_HD static T value(T x) {
-    if constexpr (kIsComplex<T>) {
-      return complex_sqrt(x);
-    } else {
-      return std::sqrt(x);
-    }
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T y) {
-    return chain(g, T(0.5) / y);
-  }
-};
-
-struct Exp : OfResult {
-  static constexpr const char* kName = "exp";
-  template <Inexact T>
-  REEL_HD static T value(T x) {
-    if constexpr (kIsComplex<T>) {
-      return complex_exp(x);
-    } else {
-      return std::exp(x);
-    }
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T y) {
-    return chain(g, y);
-  }
-};
-
-struct Expm1 : OfArgument {
-  static constexpr const char* kName = "expm1";
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    return std::expm1(x);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, std::exp(x));
-  }
-};
-
-struct Log : OfArgument {
-  static constexpr const char* kName = "log";
-  template <Inexact T>
-  REEL_HD static T value(T x) {
-    if constexpr (kIsComplex<T>) {
-      return complex_log(x);
-    } else {
-      return std::log(x);
-    }
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain_divided(g, x);
-  }
-};
+template <class T>
+REEL_HD T sigmoid_slope(T x) {
+  const T small = decay(x);
+  return small / (small * (small + 2) + 1);
+}
 
 /// The binary exponent's share is computed apart and has hardly any error, so a power of the base
 /// gives a whole number with any maths library. Base::kLogOfTwo is short enough to multiply
@@ -275,7 +173,7 @@ REEL_HD T log_in_base(T x) {
   return twos * T(Base::kLogOfTwo) + (rest + twos * T(Base::kLogOfTwoRest));
 }
 
-struct Log10 : OfArgument {
+struct Log10 {
   static constexpr const char* kName = "log10";
   static constexpr double kLogOfE = std::numbers::log10e;
   static constexpr double kLogOfTwo = 1233.0 / 4096, kLogOfTwoRest = 4.605038981195214e-06;
@@ -283,185 +181,72 @@ struct Log10 : OfArgument {
   REEL_HD static T value(T x) {
     return log_in_base<Log10>(x);
   }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain_divided(g * T(kLogOfE), x);
-  }
 };
 
-struct Log2 : OfArgument {
+struct Log2 {
   static constexpr const char* kName = "log2";
   static constexpr double kLogOfE = std::numbers::log2e, kLogOfTwo = 1, kLogOfTwoRest = 0;
   template <Floating T>
   REEL_HD static T value(T x) {
     return log_in_base<Log2>(x);
   }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain_divided(g, x) * T(kLogOfE);
-  }
 };
 
-struct Log1p : OfArgument {
-  static constexpr const char* kName = "log1p";
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    return std::log1p(x);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain_divided(g, 1 + x);
-  }
-};
+inline constexpr double kRootOfHalf = std::numbers::sqrt2 / 2;
+inline constexpr double kErfSlopeAtZero = 2 * std::numbers::inv_sqrtpi;
+inline constexpr double kNormalPeak = kRootOfHalf * std::numbers::inv_sqrtpi;
 
-/// Of the argument, because 1 - sigmoid(x) has no digits left in the tail.
 template <class T>
-REEL_HD T sigmoid_slope(T x) {
-  const T small = std::exp(-std::fabs(x));
-  return small / (small * (small + 2) + 1);
+REEL_HD T normal_share_below(T x) {
+  return std::erfc(x * T(-kRootOfHalf)) / 2;
 }
 
-struct Tanh : OfArgument {
-  static constexpr const char* kName = "tanh";
-  template <Floating T>
+struct Abs {
+  static constexpr const char* kName = "abs";
+  template <RealNumber T>
   REEL_HD static T value(T x) {
-    return std::tanh(x);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, 4 * sigmoid_slope(x + x));
+    if constexpr (Floating<T>) return std::fabs(x);
+    return x < 0 ? Negate::value(x) : x;
   }
 };
 
-struct Sigmoid : OfArgument {
-  static constexpr const char* kName = "sigmoid";
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    const T small = std::exp(-std::fabs(x));
-    return (x < 0 ? small : T(1)) / (1 + small);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, sigmoid_slope(x));
-  }
-};
+// clang-format off
+REEL_FUNCTION(Square, "square", Number, T, (T x), Multiply::value(x, x));
+REEL_FUNCTION(Cube, "pow", Floating, T, (T x), x * x * x);
+REEL_FUNCTION(Relu, "relu", RealNumber, T, (T x), x < 0 ? T(0) : x);
+REEL_FUNCTION(Sqrt, "sqrt", Inexact, T, (T x), sqrt(x));
+REEL_FUNCTION(Exp, "exp", Inexact, T, (T x), exp(x));
+REEL_FUNCTION(Expm1, "expm1", Floating, T, (T x), std::expm1(x));
+REEL_FUNCTION(Log, "log", Inexact, T, (T x), log(x));
+REEL_FUNCTION(Log1p, "log1p", Floating, T, (T x), std::log1p(x));
+REEL_FUNCTION(Tanh, "tanh", Floating, T, (T x), std::tanh(x));
+REEL_FUNCTION(Sigmoid, "sigmoid", Floating, T, (T x), sigmoid(x));
+REEL_FUNCTION(Softplus, "softplus", Floating, T, (T x), Relu::value(x) + std::log1p(decay(x)));
+REEL_FUNCTION(Sin, "sin", Floating, T, (T x), std::sin(x));
+REEL_FUNCTION(Cos, "cos", Floating, T, (T x), std::cos(x));
+REEL_FUNCTION(Tan, "tan", Floating, T, (T x), std::tan(x));
+REEL_FUNCTION(Atan, "atan", Floating, T, (T x), std::atan(x));
+REEL_FUNCTION(Erf, "erf", Floating, T, (T x), std::erf(x));
+REEL_FUNCTION(Gelu, "gelu", Floating, T, (T x), x * normal_share_below(x));
+REEL_FUNCTION(Silu, "silu", Floating, T, (T x), x * sigmoid(x));
+REEL_FUNCTION(Power, "pow", Inexact, T, (T base, T exponent), pow(base, exponent));
 
-struct Softplus : OfArgument {
-  static constexpr const char* kName = "softplus";
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    return Relu::value(x) + std::log1p(std::exp(-std::fabs(x)));
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, Sigmoid::value(x));
-  }
-};
+// ---- the slopes on numbers
+template <class T> REEL_HD T number(double value) { return T(static_cast<RealOf<T>>(value)); }
+template <class T> REEL_HD T sign(T x) { return Sign::value(x); }
+template <class T> REEL_HD T where(bool condition, T a, T b) { return condition ? a : b; }
+/// |x|, but at least 1 and finite.
+template <class T> REEL_HD T size_from_one(T x) {
+  return Minimum::value(Maximum::value(std::fabs(x), T(1)), std::numeric_limits<T>::max());
+}
+// clang-format on
 
-struct Sin : OfArgument {
-  static constexpr const char* kName = "sin";
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    return std::sin(x);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, std::cos(x));
-  }
-};
+#include "kernels/array/map/slopes-inl.h"
 
-struct Cos : OfArgument {
-  static constexpr const char* kName = "cos";
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    return std::cos(x);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, -std::sin(x));
-  }
-};
-
-struct Tan : OfResult {
-  static constexpr const char* kName = "tan";
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    return std::tan(x);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T y) {
-    return chain(g, 1 + y * y);
-  }
-};
-
-struct Atan : OfArgument {
-  static constexpr const char* kName = "atan";
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    return std::atan(x);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    // The square of a large x would overflow while the slope is still a subnormal number.
-    const T size = Maximum::value(std::fabs(x), T(1)), share = Minimum::value(std::fabs(x), T(1));
-    return chain(g, 1 / (size + share * share / size) / size);
-  }
-};
-
-struct Erf : OfArgument {
-  static constexpr const char* kName = "erf";
-  static constexpr double kSlopeAtZero = 2 * std::numbers::inv_sqrtpi;
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    return std::erf(x);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, T(kSlopeAtZero) * std::exp(-x * x));
-  }
-};
-
-struct Gelu : OfArgument {
-  static constexpr const char* kName = "gelu";
-  static constexpr double kRootOfHalf = std::numbers::sqrt2 / 2;
-  static constexpr double kPeakDensity = kRootOfHalf * std::numbers::inv_sqrtpi;
-  template <class T>
-  REEL_HD static T share_below(T x) {
-    return std::erfc(x * T(-kRootOfHalf)) / 2;
-  }
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    return x * share_below(x);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, share_below(x) + x * (T(kPeakDensity) * std::exp(-x * x / 2)));
-  }
-};
-
-struct Silu : OfArgument {
-  static constexpr const char* kName = "silu";
-  template <Floating T>
-  REEL_HD static T value(T x) {
-    return x * Sigmoid::value(x);
-  }
-  template <class T>
-  REEL_HD static T gradient(T g, T x) {
-    return chain(g, Sigmoid::value(x) + x * sigmoid_slope(x));
-  }
-};
-
-struct Power {
-  static constexpr const char* kName = "pow";
-  template <Inexact T>
-  REEL_HD static T value(T base, T exponent) {
-    if constexpr (kIsComplex<T>) {
-      return complex_pow(base, exponent);
-    } else {
-      return std::pow(base, exponent);
-    }
-  }
-};
+template <class Function>
+inline constexpr bool kSlopeOfResult =
+    std::is_same_v<Function, Relu> || std::is_same_v<Function, Sqrt> ||
+    std::is_same_v<Function, Exp> || std::is_same_v<Function, Tan>;
 
 struct BaseGradient {
   static constexpr const char* kName = "pow_backward";
@@ -503,7 +288,7 @@ struct Gradient {
   template <Inexact T>
     requires requires(T x) { Function::template value<T>(x); }
   REEL_HD static T value(T g, T point) {
-    return Function::gradient(g, point);
+    return gradient(Function(), g, point);
   }
 };
 

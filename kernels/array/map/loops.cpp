@@ -42,10 +42,32 @@ struct ModerateAngle {
   }
 };
 
-template <class D, class V>
-HWY_INLINE V chain(D d, V gradient, V slope) {
-  return hn::IfThenZeroElse(hn::Eq(gradient, hn::Zero(d)), hn::Mul(gradient, slope));
+// The slopes on vectors.
+namespace on_vectors {
+
+template <class V>
+HWY_INLINE V number(double value) {
+  return hn::Set(hn::DFromV<V>(), value);
 }
+
+template <class V>
+HWY_INLINE V chain(V gradient, V slope) {
+  return hn::IfThenZeroElse(hn::Eq(gradient, number<V>(0)), hn::Mul(gradient, slope));
+}
+
+// clang-format off
+template <class V> HWY_INLINE V exp(V x) { return math::exp(hn::DFromV<V>(), x); }
+template <class V> HWY_INLINE V decay(V x) { return math::decay(hn::DFromV<V>(), x); }
+template <class V> HWY_INLINE V sin(V x) { return math::sine<0>(hn::DFromV<V>(), x); }
+template <class V> HWY_INLINE V cos(V x) { return math::sine<1>(hn::DFromV<V>(), x); }
+template <class V> HWY_INLINE V sigmoid(V x) { return math::sigmoid(hn::DFromV<V>(), x); }
+template <class V> HWY_INLINE V sigmoid_slope(V x) { return math::sigmoid_slope(hn::DFromV<V>(), x); }
+template <class V> HWY_INLINE V normal_share_below(V x) { return math::normal_share_below(hn::DFromV<V>(), x); }
+// clang-format on
+
+#include "kernels/array/map/slopes-inl.h"
+
+}  // namespace on_vectors
 
 // The range is that of the last input.
 // clang-format off
@@ -56,43 +78,35 @@ HWY_INLINE V chain(D d, V gradient, V slope) {
     HWY_INLINE static V value parameters { return __VA_ARGS__; }    \
   }
 #define REEL_UNARY(Function, Range, ...) REEL_VECTORISED(Function, Range, (D d, V x), __VA_ARGS__)
-#define REEL_SLOPE(Function, Range, ...) \
-  REEL_VECTORISED(Gradient<fn::Function>, Range, (D d, V g, V x), chain(d, g, __VA_ARGS__))
+#define REEL_WITH_SLOPE(Function, Range, ...) \
+  REEL_UNARY(Function, Range, __VA_ARGS__);   \
+  REEL_VECTORISED(Gradient<fn::Function>, Range, (D, V g, V x), on_vectors::gradient(fn::Function(), g, x))
 
 REEL_UNARY(Exp, Everywhere, math::exp(d, x));
-REEL_UNARY(Expm1, Everywhere, math::expm1(d, x));
-REEL_SLOPE(Expm1, Everywhere, math::exp(d, x));
-REEL_UNARY(Tanh, Everywhere, math::tanh(d, x));
-REEL_SLOPE(Tanh, Everywhere, hn::Mul(hn::Set(d, 4), math::sigmoid_slope(d, hn::Add(x, x))));
-REEL_UNARY(Sigmoid, Everywhere, math::sigmoid(d, x));
-REEL_SLOPE(Sigmoid, Everywhere, math::sigmoid_slope(d, x));
-REEL_UNARY(Softplus, Everywhere, math::softplus(d, x));
-REEL_SLOPE(Softplus, Everywhere, math::sigmoid(d, x));
+REEL_WITH_SLOPE(Expm1, Everywhere, math::expm1(d, x));
+REEL_WITH_SLOPE(Tanh, Everywhere, math::tanh(d, x));
+REEL_WITH_SLOPE(Sigmoid, Everywhere, math::sigmoid(d, x));
+REEL_WITH_SLOPE(Softplus, Everywhere, math::softplus(d, x));
 REEL_UNARY(Log, NormalAndPositive, hn::Log(d, x));
 REEL_UNARY(Log2, NormalAndPositive, math::log_in_base<fn::Log2>(d, x));
 REEL_UNARY(Log10, NormalAndPositive, math::log_in_base<fn::Log10>(d, x));
 REEL_UNARY(Log1p, AboveMinusOne, hn::Log1p(d, x));
-REEL_UNARY(Sin, ModerateAngle, math::sine<0>(d, x));
-REEL_SLOPE(Sin, ModerateAngle, math::sine<1>(d, x));
-REEL_UNARY(Cos, ModerateAngle, math::sine<1>(d, x));
-REEL_SLOPE(Cos, ModerateAngle, math::sine<2>(d, x));
+REEL_WITH_SLOPE(Sin, ModerateAngle, math::sine<0>(d, x));
+REEL_WITH_SLOPE(Cos, ModerateAngle, math::sine<1>(d, x));
 REEL_UNARY(Tan, ModerateAngle, hn::Div(math::sine<0>(d, x), math::sine<1>(d, x)));
 REEL_UNARY(Atan, Everywhere, math::atan2(d, x, hn::Set(d, 1)));
-REEL_UNARY(Erf, Everywhere, math::erf(d, x));
-REEL_SLOPE(Erf, Everywhere, hn::Mul(hn::Set(d, fn::Erf::kSlopeAtZero), math::decay(d, hn::Mul(x, x))));
-REEL_UNARY(Gelu, Everywhere, hn::Mul(x, math::Normal<D>(d, x).share_below));
-REEL_SLOPE(Gelu, Everywhere, math::gelu_slope(d, x));
-REEL_UNARY(Silu, Everywhere, hn::Mul(x, math::sigmoid(d, x)));
-REEL_SLOPE(Silu, Everywhere, hn::MulAdd(x, math::sigmoid_slope(d, x), math::sigmoid(d, x)));
+REEL_WITH_SLOPE(Erf, Everywhere, math::erf(d, x));
+REEL_WITH_SLOPE(Gelu, Everywhere, hn::Mul(x, math::normal_share_below(d, x)));
+REEL_WITH_SLOPE(Silu, Everywhere, hn::Mul(x, math::sigmoid(d, x)));
 REEL_VECTORISED(Atan2, Everywhere, (D d, V y, V x), math::atan2(d, y, x));
 REEL_VECTORISED(Remainder, Everywhere, (D d, V x, V divisor), math::remainder(d, x, divisor));
 REEL_VECTORISED(PowerBelowPeak, Everywhere, (D d, V x, V peak), math::power_below_peak(d, x, peak));
 REEL_VECTORISED(Power, Everywhere, (D d, V base, V exponent), math::pow(d, base, exponent));
 REEL_VECTORISED(BaseGradient, Everywhere, (D d, V g, V base, V exponent),
-                chain(d, g, math::slope_by_base(d, base, exponent)));
+                on_vectors::chain(g, math::slope_by_base(d, base, exponent)));
 REEL_VECTORISED(ExponentGradient, NormalAndPositive, (D d, V g, V exponent, V base),
-                chain(d, g, hn::Mul(math::pow(d, base, exponent), hn::Log(d, base))));
-#undef REEL_SLOPE
+                on_vectors::chain(g, hn::Mul(math::pow(d, base, exponent), hn::Log(d, base))));
+#undef REEL_WITH_SLOPE
 #undef REEL_UNARY
 #undef REEL_VECTORISED
 // clang-format on

@@ -61,7 +61,7 @@ HWY_INLINE V erf(D d, V x) {
   // Below 1 it is its Taylor series, because 1 - erfc would cancel.
   static constexpr auto kSeries = [] {
     std::array<double, kIsSingle<D> ? 11 : 19> terms{};
-    double term = fn::Erf::kSlopeAtZero;
+    double term = fn::kErfSlopeAtZero;
     for (size_t n = 0; n < terms.size(); term /= -static_cast<double>(++n))
       terms[terms.size() - 1 - n] = term / static_cast<double>(2 * n + 1);
     return terms;
@@ -72,23 +72,11 @@ HWY_INLINE V erf(D d, V x) {
                         hn::CopySign(far, x));
 }
 
-/// The standard normal distribution at x.
-template <class D>
-struct Normal {
-  using V = hn::Vec<D>;
-  V bell, share_below;
-
-  HWY_INLINE Normal(D d, V x) : bell(decay(d, x * x * hn::Set(d, 0.5))), share_below(bell) {
-    const V tail =
-        bell * hn::Set(d, 0.5) * scaled_erfc(d, hn::Abs(x) * hn::Set(d, fn::Gelu::kRootOfHalf));
-    share_below = hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Set(d, 1) - tail);
-  }
-};
-
 template <class D, class V>
-HWY_INLINE V gelu_slope(D d, V x) {
-  const Normal<D> normal(d, x);
-  return hn::MulAdd(x, normal.bell * hn::Set(d, fn::Gelu::kPeakDensity), normal.share_below);
+HWY_INLINE V normal_share_below(D d, V x) {
+  const V tail = decay(d, x * x * hn::Set(d, 0.5)) * hn::Set(d, 0.5) *
+                 scaled_erfc(d, hn::Abs(x) * hn::Set(d, fn::kRootOfHalf));
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Set(d, 1) - tail);
 }
 
 /// With a fused multiply-add and a quotient that is not too large, this is as exact as fmod.

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "core/launch/kernel.h"
+#include "kernels/support/chain.h"
 
 namespace reel::detail {
 
@@ -23,7 +24,7 @@ struct ConvShape {
   /// A weight's gradient from results [begin, end) of all rows in turn, without the terms in which
   /// the gradient, which is x or y, is zero.
   template <class T>
-  REEL_HD double guarded_weight_sum(const T* x, const T* y, bool gradient_is_x, int64_t weight,
+  REEL_HD double chained_weight_sum(const T* x, const T* y, bool gradient_is_x, int64_t weight,
                                     int64_t begin, int64_t end) const {
     const int64_t output = weight / taps / channels,
                   channel = output / outputs * channels + weight / taps % channels;
@@ -33,7 +34,7 @@ struct ConvShape {
       if (u < 0 || u >= length) continue;
       const double sample = x[(b * groups * channels + channel) * length + u];
       const double result = y[(b * groups * outputs + output) * count + t];
-      if ((gradient_is_x ? sample : result) != 0) total += sample * result;
+      total += gradient_is_x ? chain(sample, result) : chain(result, sample);
     }
     return total;
   }
@@ -110,7 +111,7 @@ struct DirectConvTransposed : DirectConv {
 };
 
 /// The weights' gradient as Float64 [parts, weights], for the caller to sum. The batch's rows, cut
-/// into tiles, are dealt out among the parts. On the CPU it does RecomputeConvNans' work as well.
+/// into tiles, are dealt out among the parts. On the CPU it does RechainConv's work as well.
 struct DirectConvWeights {
   struct Operands : Named {
     Out parts;
@@ -137,7 +138,7 @@ struct DirectConvWeights {
 
 /// Sums each NaN of a gradient again, without the terms in which y's gradient is zero. With
 /// `gradient_is_x` the roles of x and y are swapped, as they are for a transposed convolution.
-struct RecomputeConvNans {
+struct RechainConv {
   struct Operands : Named {
     InOut result;
     In gradient, other;  // the other is the weights, or for their gradient the signal
@@ -153,32 +154,30 @@ struct RecomputeConvNans {
   }
 
   template <class T>
-  REEL_HD T sum_again(const Operands& operands, int64_t index) const {
+  REEL_HD T chained_sum(const Operands& operands, int64_t index) const {
     const ConvShape& s = shape;
     const T *w = operands.other.as<T>(), *g = operands.gradient.as<T>();
     const T *x = gradient_is_x != 0 ? g : w, *y = gradient_is_x != 0 ? w : g;
     if (of_weights != 0)
       return static_cast<T>(
-          s.guarded_weight_sum(x, y, gradient_is_x != 0, index, 0, s.batch * s.count));
+          s.chained_weight_sum(x, y, gradient_is_x != 0, index, 0, s.batch * s.count));
     double total = 0;
-    const auto add = [&](double gradient, double other) {
-      total += gradient != 0 ? gradient * other : 0;
-    };
     const int64_t length = gradient_is_x != 0 ? s.count : s.length;
     const int64_t row = index / length, step = index % length;
     if (gradient_is_x != 0) {
       for (int64_t i = 0; i < s.channels * s.taps && !is_nan(total); ++i) {
         const int64_t u = step * s.stride + i % s.taps * s.dilation - s.left;
         if (u < 0 || u >= s.length) continue;
-        add(x[(row / s.outputs * s.channels + i / s.taps) * s.length + u],
-            w[row % (s.groups * s.outputs) * s.channels * s.taps + i]);
+        total += chain<double>(x[(row / s.outputs * s.channels + i / s.taps) * s.length + u],
+                               w[row % (s.groups * s.outputs) * s.channels * s.taps + i]);
       }
     } else {
       for (int64_t i = 0; i < s.outputs * s.taps && !is_nan(total); ++i) {
         const int64_t reach = step + s.left - i % s.taps * s.dilation, t = reach / s.stride;
         if (reach < 0 || t * s.stride != reach || t >= s.count) continue;
         const int64_t output = row / s.channels * s.outputs + i / s.taps;
-        add(y[output * s.count + t],
+        total += chain<double>(
+            y[output * s.count + t],
             w[(output % (s.groups * s.outputs) * s.channels + row % s.channels) * s.taps +
               i % s.taps]);
       }

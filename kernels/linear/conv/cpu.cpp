@@ -1,7 +1,6 @@
 // A block of four or eight outputs by three vectors of time stays in registers while the terms
 // pass. A lone output takes eight vectors, and taps a whole vector apart share their loads.
 #include "kernels/linear/conv/cpu_stage.h"
-#include "kernels/support/cpu/recompute_nans.h"
 
 #define HWY_TARGET_INCLUDE "kernels/linear/conv/cpu.cpp"
 #include "kernels/support/cpu/each_target.h"
@@ -274,15 +273,15 @@ void DirectConv::cpu(const Operands& operands, Share share) const {
   HWY_DYNAMIC_DISPATCH(convolve_directly)(*this, operands, share);
 }
 
-void RecomputeConvNans::cpu(const Operands& operands, Share share) const {
+void RechainConv::cpu(const Operands& operands, Share share) const {
   with_floating_type(dtype, [&]<class T>() {
     // Only a weight that is not finite can spoil a zero in a signal's gradient.
     const T* weights = operands.other.as<T>();
     if (of_weights == 0 && std::all_of(weights, weights + shape.weight_count(), is_finite<T>))
       return;
     parallel_for(share, count(), 4 * kGrainElements, [&](Range range) {
-      recompute_nans(operands.result.as<T>(), range.begin, range.end,
-                     [&](int64_t index) { return sum_again<T>(operands, index); });
+      rechain(operands.result.as<T>(), range.begin, range.end,
+              [&](int64_t index) { return chained_sum<T>(operands, index); });
     });
   });
 }

@@ -1,7 +1,6 @@
 // Dot products along time of y's gradient with the terms, a block of them in registers. Each tile's
 // sums are added up in double.
 #include "kernels/linear/conv/cpu_stage.h"
-#include "kernels/support/cpu/recompute_nans.h"
 
 #define HWY_TARGET_INCLUDE "kernels/linear/conv/cpu_weights.cpp"
 #include "kernels/support/cpu/each_target.h"
@@ -146,8 +145,8 @@ class WeightSummer {
       return kernel_.first_tile(of_part) / tiles * shape_.count +
              kernel_.first_tile(of_part) % tiles * kTile;
     };
-    recompute_nans(sums, weights_of(begin), weights_of(end), [&](int64_t weight) {
-      return shape_.guarded_weight_sum(x, y, kernel_.gradient_is_x != 0, weight, first_result(part),
+    rechain(sums, weights_of(begin), weights_of(end), [&](int64_t weight) {
+      return shape_.chained_weight_sum(x, y, kernel_.gradient_is_x != 0, weight, first_result(part),
                                        first_result(part + 1));
     });
   }

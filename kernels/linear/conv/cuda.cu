@@ -1,7 +1,7 @@
 // A block makes a tile of time for a few outputs. It stages chunks of channels and taps in shared
 // memory, and each thread keeps several results of each output in registers.
 #include "kernels/linear/conv/conv.h"
-#include "kernels/support/gpu/recompute_nans.cuh"
+#include "kernels/support/gpu/rechain.cuh"
 
 namespace reel::detail {
 namespace {
@@ -127,8 +127,8 @@ void DirectConv::cuda(const Operands& operands, Stream stream) const {
   });
 }
 
-void RecomputeConvNans::cuda(const Operands& operands, Stream stream) const {
-  cuda::recompute_nans(*this, operands, operands.result, stream);
+void RechainConv::cuda(const Operands& operands, Stream stream) const {
+  cuda::rechain(*this, operands, operands.result, stream);
 }
 
 }  // namespace reel::detail

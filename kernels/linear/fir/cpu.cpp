@@ -121,12 +121,9 @@ void correlate_stretch(const Fir& kernel, const Fir::Operands& operands, int64_t
     (in_blocks ? add_blocks : add_dots)(sums, count, taps, tap_count, window);
   }
 
-  int64_t nans = 0;
-  for (int64_t i = 0; i < (kernel.is_gradient != 0 ? count : 0); ++i)
-    nans += is_nan(sums[i]) ? 1 : 0;
-  for (int64_t i = 0; i < count && nans > 0; ++i) {
-    if (is_nan(sums[i])) sums[i] = kernel.guarded_sum(operands, row, part, first + i);
-  }
+  if (kernel.is_gradient != 0)
+    rechain(sums, 0, count,
+            [&](int64_t i) { return kernel.chained_sum(operands, row, part, first + i); });
   for (int64_t i = 0; i < std::min(count, kernel.addend_length - kernel.addend_shift - first);
        ++i) {
     sums[i] += kernel.addend_at(operands, row, first + i);

@@ -19,7 +19,7 @@ __device__ void finish(const Fir& kernel, const Fir::Operands& operands, int64_t
                        int64_t i, double sum) {
   const int64_t row = row_part / kernel.parts;
   if (kernel.is_gradient != 0 && is_nan(sum))
-    sum = kernel.guarded_sum(operands, row, row_part % kernel.parts, i);
+    sum = kernel.chained_sum(operands, row, row_part % kernel.parts, i);
   store_as(operands.result, kernel.result_dtype, row_part * kernel.count + i,
            sum + kernel.addend_at(operands, row, i));
 }

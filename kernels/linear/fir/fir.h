@@ -10,6 +10,7 @@
 
 #include "core/launch/kernel.h"
 #include "core/launch/layout.h"
+#include "kernels/support/chain.h"
 
 namespace reel::detail {
 
@@ -41,14 +42,12 @@ struct Fir {
   }
 
   /// One sum again, without the terms whose sample is zero. For a gradient that came out NaN.
-  REEL_HD double guarded_sum(const Operands& operands, int64_t row, int64_t part, int64_t i) const {
+  REEL_HD double chained_sum(const Operands& operands, int64_t row, int64_t part, int64_t i) const {
     const int64_t first_tap = taps_of_row.offsets(row)[0];
     const int64_t end = std::min(tap_count, (part + 1) * part_length);
     double total = 0;
-    for (int64_t j = part * part_length; j < end && !is_nan(total); ++j) {
-      const double value = sample(operands, row, i + j + shift);
-      if (value != 0) total += tap(operands, first_tap, j) * value;
-    }
+    for (int64_t j = part * part_length; j < end && !is_nan(total); ++j)
+      total += chain(sample(operands, row, i + j + shift), tap(operands, first_tap, j));
     return total;
   }
 

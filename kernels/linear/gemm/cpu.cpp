@@ -2,7 +2,6 @@
 // element is summed in order of depth, a panel at a time, so its bits depend on neither the layout
 // of the factors nor the way in which the result is shared out.
 #include "kernels/linear/gemm/gemm.h"
-#include "kernels/support/cpu/recompute_nans.h"
 
 #define HWY_TARGET_INCLUDE "kernels/linear/gemm/cpu.cpp"
 #include "kernels/support/cpu/each_target.h"
@@ -169,8 +168,8 @@ void multiply_as(const Gemm& kernel, const Gemm::Operands& operands, GemmTile ti
   const int64_t run = tile.columns == shape.columns ? tile.rows : 1;
   for (int64_t row = tile.row; row < tile.row + tile.rows; row += run) {
     const int64_t first = at[2] + row * shape.c_row + tile.column;
-    recompute_nans(operands.c.as<T>(), first, first + run * tile.columns,
-                   [&](int64_t index) { return kernel.sum_again<T>(operands, index); });
+    rechain(operands.c.as<T>(), first, first + run * tile.columns,
+            [&](int64_t index) { return kernel.chained_sum<T>(operands, index); });
   }
 }
 

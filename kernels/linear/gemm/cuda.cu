@@ -7,7 +7,7 @@
 #include "core/cuda/libraries.h"
 #include "core/cuda/runtime.h"
 #include "kernels/linear/gemm/gemm.h"
-#include "kernels/support/gpu/recompute_nans.cuh"
+#include "kernels/support/gpu/rechain.cuh"
 
 namespace reel::detail {
 namespace {
@@ -77,8 +77,7 @@ void Gemm::cuda(const Operands& operands, Blas* blas, Stream stream) const {
   } else {
     multiply<double>(blas->handle, shape, operands, blas->multiply_doubles);
   }
-  if (gradient != GradientFactor::Neither)
-    cuda::recompute_nans(*this, operands, operands.c, stream);
+  if (gradient != GradientFactor::Neither) cuda::rechain(*this, operands, operands.c, stream);
 }
 
 }  // namespace reel::detail

@@ -3,6 +3,7 @@
 
 #include "core/launch/kernel.h"
 #include "core/launch/layout.h"
+#include "kernels/support/chain.h"
 
 namespace reel::detail {
 
@@ -64,14 +65,14 @@ struct Gemm {
   REEL_HD int64_t count() const { return shape.batches.count * shape.rows * shape.columns; }
 
   template <class T>
-  REEL_HD T sum_again(const Operands& operands, int64_t index) const {
+  REEL_HD T chained_sum(const Operands& operands, int64_t index) const {
     const auto at = shape.batches.offsets(index / shape.columns / shape.rows);
     const T* a = operands.a.as<T>() + at[0] + index / shape.columns % shape.rows * shape.a.row;
     const T* b = operands.b.as<T>() + at[1] + index % shape.columns * shape.b.column;
     double total = 0;
     for (int64_t k = 0; k < shape.depth && !is_nan(total); ++k) {
       const double left = a[k * shape.a.column], right = b[k * shape.b.row];
-      if ((gradient == GradientFactor::A ? left : right) != 0) total += left * right;
+      total += gradient == GradientFactor::A ? chain(left, right) : chain(right, left);
     }
     return static_cast<T>(total);
   }

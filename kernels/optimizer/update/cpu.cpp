@@ -34,15 +34,18 @@ std::mutex& mutex_of_gradient(const void* address) {
 }
 
 template <class T>
-double sum_of_squares(const T* values, int64_t count) {
+double sum_of_squares(const T* values, int64_t count, double scale) {
   constexpr int64_t kSums = 16;
+  const auto square = [=](double value) HWY_ATTR {
+    if constexpr (sizeof(T) == sizeof(double)) value *= scale;
+    return value * value;
+  };
   double sums[kSums] = {}, total = 0;
   int64_t i = 0;
   for (; i + kSums <= count; i += kSums) {
-    for (int64_t k = 0; k < kSums; ++k)
-      sums[k] += static_cast<double>(values[i + k]) * values[i + k];
+    for (int64_t k = 0; k < kSums; ++k) sums[k] += square(values[i + k]);
   }
-  for (; i < count; ++i) total += static_cast<double>(values[i]) * values[i];
+  for (; i < count; ++i) total += square(values[i]);
   for (const double sum : sums) total += sum;
   return total;
 }
@@ -79,21 +82,25 @@ void carry_gradients(const CarryGradients& kernel, InOut parcels, Rows<CarryGrad
   });
 }
 
-void sum_squares(const SumSquares& kernel, double* sums, Rows<SumSquares::Row> rows) {
+void partial_norms(const PartialNorms& kernel, double* norms, Rows<PartialNorms::Row> rows) {
   for (int64_t index = 0; index < rows.size(); ++index) {
     const int64_t numbers = numbers_in(rows.element_count(index), kernel.dtype);
-    const int64_t stretches = ceil_div(numbers, SumSquares::kStretch);
+    const int64_t pieces = ceil_div(numbers, PartialNorms::kPiece);
     const In values = rows[index].values;
-    parallel_for(stretches, grain_for(SumSquares::kStretch / 2), [&](Range range) {
-      for (int64_t stretch = range.begin; stretch < range.end; ++stretch) {
-        const int64_t first = stretch * SumSquares::kStretch,
-                      count = std::min(SumSquares::kStretch, numbers - first);
-        sums[stretch] = real_dtype(kernel.dtype) == DType::Float32
-                            ? sum_of_squares(values.as<float>() + first, count)
-                            : sum_of_squares(values.as<double>() + first, count);
+    parallel_for(pieces, grain_for(PartialNorms::kPiece / 2), [&](Range range) {
+      for (int64_t piece = range.begin; piece < range.end; ++piece) {
+        const int64_t first = piece * PartialNorms::kPiece,
+                      count = std::min(PartialNorms::kPiece, numbers - first);
+        with_floating_type(real_dtype(kernel.dtype), [&]<class T>() {
+          const double sum = sum_of_squares(values.as<T>() + first, count, 1),
+                       scale = kernel.scale_after(sum);
+          norms[piece] =
+              std::sqrt(scale == 1 ? sum : sum_of_squares(values.as<T>() + first, count, scale)) /
+              scale;
+        });
       }
     });
-    sums += stretches;
+    norms += pieces;
   }
 }
 
@@ -119,7 +126,7 @@ namespace reel::detail {
 
 HWY_EXPORT(update_gradients);
 HWY_EXPORT(carry_gradients);
-HWY_EXPORT(sum_squares);
+HWY_EXPORT(partial_norms);
 HWY_EXPORT(step_parameters);
 
 void UpdateGradients::cpu(const Operands& operands, Rows<Row> rows) const {
@@ -130,8 +137,8 @@ void CarryGradients::cpu(const Operands& operands, Rows<Row> rows) const {
   HWY_DYNAMIC_DISPATCH(carry_gradients)(*this, operands.all_parcels, rows);
 }
 
-void SumSquares::cpu(const Operands& operands, Rows<Row> rows) const {
-  HWY_DYNAMIC_DISPATCH(sum_squares)(*this, operands.sums.as<double>(), rows);
+void PartialNorms::cpu(const Operands& operands, Rows<Row> rows) const {
+  HWY_DYNAMIC_DISPATCH(partial_norms)(*this, operands.norms.as<double>(), rows);
 }
 
 void OptimizerStep::cpu(const Operands& operands, Rows<Row> rows) const {

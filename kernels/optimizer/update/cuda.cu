@@ -1,6 +1,6 @@
-// A batch of tensors travels in the kernel's arguments, and each block takes a stretch of one of
+// A batch of tensors travels in the kernel's arguments, and each block takes a piece of one of
 // them. An optimizer must first decide for each tensor whether it moves, and count the step: one
-// block a tensor does that, along with its first stretch, and a second launch does the rest.
+// block a tensor does that, along with its first piece, and a second launch does the rest.
 #include <memory>
 
 #include "core/cuda/launch.cuh"
@@ -10,10 +10,10 @@ namespace reel::detail {
 namespace {
 
 constexpr int kBatch = 48;
-constexpr int64_t kStretch = 4096;
+constexpr int64_t kUpdatedByBlock = 4096;
 
 // Which row a block works on, and which of its numbers.
-struct Stretch {
+struct Piece {
   int row;
   int64_t begin, end;
 };
@@ -25,36 +25,32 @@ struct Batch {
     Row row;
   } slots[kBatch];
   int64_t numbers[kBatch], first_block[kBatch];
-  int64_t stretch, skipped, blocks;
+  int64_t piece, skipped, blocks;
   int size;
 
   __device__ const Row& row(int index) const { return slots[index].row; }
 
-  __device__ Stretch own_stretch() const {
+  __device__ Piece own_piece() const {
     int index = size - 1;
     while (first_block[index] > cuda::block_index()) --index;
-    const int64_t begin = (cuda::block_index() - first_block[index] + skipped) * stretch;
-    return {index, begin + cuda::thread_in_block(), std::min(numbers[index], begin + stretch)};
+    const int64_t begin = (cuda::block_index() - first_block[index] + skipped) * piece;
+    return {index, begin + cuda::thread_in_block(), std::min(numbers[index], begin + piece)};
   }
 };
 
-// Each row gets `fewest` stretches or more, and the first `skipped` of them get no block.
+// Each row gets `fewest` pieces or more, and the first `skipped` of them get no block.
 template <class Row, class Start>
-void for_each_batch(Rows<Row> rows, DType dtype, int64_t stretch, int64_t fewest, int64_t skipped,
+void for_each_batch(Rows<Row> rows, DType dtype, int64_t piece, int64_t fewest, int64_t skipped,
                     Start start) {
   for (int64_t first = 0; first < rows.size(); first += kBatch) {
-    Batch<Row> batch{{},
-                     {},
-                     {},
-                     stretch,
-                     skipped,
-                     0,
-                     static_cast<int>(std::min<int64_t>(kBatch, rows.size() - first))};
+    Batch<Row> batch{.piece = piece,
+                     .skipped = skipped,
+                     .size = static_cast<int>(std::min<int64_t>(kBatch, rows.size() - first))};
     for (int i = 0; i < batch.size; ++i) {
       std::construct_at(&batch.slots[i].row, rows[first + i]);
       batch.numbers[i] = numbers_in(rows.element_count(first + i), dtype);
       batch.first_block[i] = batch.blocks;
-      batch.blocks += std::max(fewest, ceil_div(batch.numbers[i], stretch)) - skipped;
+      batch.blocks += std::max(fewest, ceil_div(batch.numbers[i], piece)) - skipped;
     }
     start(batch);
   }
@@ -62,33 +58,41 @@ void for_each_batch(Rows<Row> rows, DType dtype, int64_t stretch, int64_t fewest
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    update_stretches(UpdateGradients kernel, UpdateGradients::Operands operands,
-                     const __grid_constant__ Batch<UpdateGradients::Row> batch) {
-  const auto [index, begin, end] = batch.own_stretch();
+    update_pieces(UpdateGradients kernel, UpdateGradients::Operands operands,
+                  const __grid_constant__ Batch<UpdateGradients::Row> batch) {
+  const auto [index, begin, end] = batch.own_piece();
   if (begin == 0) kernel.set_flag(batch.row(index));
   kernel.apply<T>(operands, batch.row(index), begin, end, kThreads);
 }
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    carry_stretches(CarryGradients kernel, T* parcel,
-                    const __grid_constant__ Batch<CarryGradients::Row> batch) {
-  const auto [index, begin, end] = batch.own_stretch();
+    carry_pieces(CarryGradients kernel, T* parcel,
+                 const __grid_constant__ Batch<CarryGradients::Row> batch) {
+  const auto [index, begin, end] = batch.own_piece();
   for (int earlier = 0; earlier < index; ++earlier) parcel += batch.numbers[earlier] + 1;
   kernel.apply(parcel, batch.row(index), batch.numbers[index], begin, end, kThreads);
 }
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    sum_stretches(const __grid_constant__ Batch<SumSquares::Row> batch, double* sums) {
-  const auto [index, begin, end] = batch.own_stretch();
-  double sum = 0;
-  for (int64_t i = begin; i < end; i += kThreads) {
-    const double value = batch.row(index).values.as<T>()[i];
-    sum += value * value;
-  }
-  sum = cuda::reduce_block(sum, [](double a, double b) { return a + b; }, cuda::shared<double>());
-  if (cuda::thread_in_block() == 0) sums[cuda::block_index()] = sum;
+    norms_of_pieces(PartialNorms kernel, const __grid_constant__ Batch<PartialNorms::Row> batch,
+                    double* norms) {
+  const Piece piece = batch.own_piece();
+  const auto sum_of_squares = [&](double scale) {
+    double sum = 0;
+    for (int64_t i = piece.begin; i < piece.end; i += kThreads) {
+      const double value = batch.row(piece.row).values.as<T>()[i] * scale;
+      sum += value * value;
+    }
+    return cuda::reduce_block(
+        sum, [](double a, double b) { return a + b; }, cuda::shared<double>());
+  };
+  double sum = sum_of_squares(1), &scale = cuda::shared<double>()[kThreads / cuda::kWarp];
+  if (cuda::thread_in_block() == 0) scale = kernel.scale_after(sum);
+  __syncthreads();
+  if (scale != 1) sum = sum_of_squares(scale);
+  if (cuda::thread_in_block() == 0) norms[cuda::block_index()] = std::sqrt(sum) / scale;
 }
 
 template <class T, class Rule>
@@ -106,14 +110,14 @@ __global__ void __launch_bounds__(kThreads)
     *row.steps.as<int64_t>() = step;
   }
   const Rule rule(row.settings, step);
-  for (int64_t i = cuda::thread_in_block(); i < std::min(count, batch.stretch); i += kThreads)
+  for (int64_t i = cuda::thread_in_block(); i < std::min(count, batch.piece); i += kThreads)
     rule.apply(row, i);
 }
 
 template <class Rule>
 __global__ void __launch_bounds__(kThreads)
     finish_steps(const __grid_constant__ Batch<OptimizerStep::Row> batch, const bool* condition) {
-  const auto [index, begin, end] = batch.own_stretch();
+  const auto [index, begin, end] = batch.own_piece();
   const OptimizerStep::Row& row = batch.row(index);
   if ((condition != nullptr && !*condition) || !*row.has_gradient.as<bool>()) return;
   const Rule rule(row.settings, *row.steps.as<int64_t>());
@@ -123,37 +127,37 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 void UpdateGradients::cuda(const Operands& operands, Rows<Row> rows, Stream stream) const {
-  for_each_batch(rows, dtype, kStretch, 1, 0, [&](const Batch<Row>& batch) {
-    cuda::start(
-        real_dtype(dtype) == DType::Float32 ? update_stretches<float> : update_stretches<double>,
-        {batch.blocks, kThreads}, stream, *this, operands, batch);
+  for_each_batch(rows, dtype, kUpdatedByBlock, 1, 0, [&](const Batch<Row>& batch) {
+    cuda::start(real_dtype(dtype) == DType::Float32 ? update_pieces<float> : update_pieces<double>,
+                {batch.blocks, kThreads}, stream, *this, operands, batch);
   });
 }
 
 void CarryGradients::cuda(const Operands& operands, Rows<Row> rows, Stream stream) const {
   with_floating_type(real_dtype(dtype), [&]<class T>() {
     T* parcel = operands.all_parcels.as<T>();
-    for_each_batch(rows, dtype, kStretch, 1, 0, [&](const Batch<Row>& batch) {
-      cuda::start(carry_stretches<T>, {batch.blocks, kThreads}, stream, *this, parcel, batch);
+    for_each_batch(rows, dtype, kUpdatedByBlock, 1, 0, [&](const Batch<Row>& batch) {
+      cuda::start(carry_pieces<T>, {batch.blocks, kThreads}, stream, *this, parcel, batch);
       for (int i = 0; i < batch.size; ++i) parcel += batch.numbers[i] + 1;
     });
   });
 }
 
-void SumSquares::cuda(const Operands& operands, Rows<Row> rows, Stream stream) const {
-  auto* sums = operands.sums.as<double>();
-  for_each_batch(rows, dtype, kStretch, 0, 0, [&](const Batch<Row>& batch) {
-    cuda::start(real_dtype(dtype) == DType::Float32 ? sum_stretches<float> : sum_stretches<double>,
-                {batch.blocks, kThreads, kThreads / cuda::kWarp * sizeof(double)}, stream, batch,
-                sums);
-    sums += batch.blocks;
+void PartialNorms::cuda(const Operands& operands, Rows<Row> rows, Stream stream) const {
+  auto* norms = operands.norms.as<double>();
+  for_each_batch(rows, dtype, kPiece, 0, 0, [&](const Batch<Row>& batch) {
+    cuda::start(
+        real_dtype(dtype) == DType::Float32 ? norms_of_pieces<float> : norms_of_pieces<double>,
+        {batch.blocks, kThreads, (kThreads / cuda::kWarp + 1) * sizeof(double)}, stream, *this,
+        batch, norms);
+    norms += batch.blocks;
   });
 }
 
 void OptimizerStep::cuda(const Operands& operands, Rows<Row> rows, Stream stream) const {
   const bool* condition = operands.condition.as<bool>();
   with_rule(*this, [&]<class T, class Rule>() {
-    for_each_batch(rows, dtype, kStretch, 1, 1, [&](const Batch<Row>& batch) {
+    for_each_batch(rows, dtype, kUpdatedByBlock, 1, 1, [&](const Batch<Row>& batch) {
       cuda::start(start_steps<T, Rule>, {batch.size, kThreads}, stream, batch, condition);
       cuda::start(finish_steps<Rule>, {batch.blocks, kThreads}, stream, batch, condition);
     });

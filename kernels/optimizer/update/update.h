@@ -16,7 +16,7 @@ enum class GradientRule { Zero, Accumulate, Scale, Replace };
 
 struct UpdateGradients {
   struct Operands : Named {
-    MaybeIn factor;  // one Float64, for Scale
+    MaybeIn root_of_factor;  // one Float64, for Scale; the factor itself may be out of range
   };
   struct Row : Named {
     InOut gradient, has_gradient;
@@ -43,8 +43,9 @@ struct UpdateGradients {
       for (int64_t i = begin; i < end; i += step) gradient[i] = T(0) + addend[i];
     } else {
       // A factor of NaN must not give a gradient to a parameter that has none.
-      const auto factor = static_cast<T>(*operands.factor.as<double>());
-      for (int64_t i = begin; i < end; i += step) gradient[i] *= gradient[i] == 0 ? T(1) : factor;
+      const double root = *operands.root_of_factor.as<double>();
+      for (int64_t i = begin; i < end; i += step)
+        gradient[i] = gradient[i] == 0 ? gradient[i] : static_cast<T>(gradient[i] * root * root);
     }
   }
 
@@ -91,16 +92,22 @@ struct CarryGradients {
   void cuda(const Operands& operands, Rows<Row> rows, Stream stream) const;
 };
 
-/// A Float64 sum of squares for each stretch of each row.
-struct SumSquares {
-  static constexpr int64_t kStretch = 8192;
+/// A Float64 norm for each piece of each row.
+struct PartialNorms {
+  static constexpr int64_t kPiece = 8192;
   struct Operands : Named {
-    Out sums;
+    Out norms;
   };
   struct Row : Named {
     In values;
   };
   DType dtype;
+
+  /// What to multiply the values by and sum them again, if their sum of squares has left the range.
+  REEL_HD double scale_after(double sum) const {
+    if (dtype == DType::Float32 || dtype == DType::Complex64) return 1;
+    return sum > 0x1p1000 ? 0x1p-600 : sum < 0x1p-900 ? 0x1p600 : 1;
+  }
 
   static const char* name() { return "grad_norm"; }
   void cpu(const Operands& operands, Rows<Row> rows) const;

@@ -7,6 +7,7 @@
 
 #include "core/launch/kernel.h"
 #include "core/launch/layout.h"
+#include "kernels/support/chain.h"
 
 namespace reel::detail {
 
@@ -148,7 +149,7 @@ struct DesignBiquadsBackward {
       double total = 0;
       for (int i = 0; i < 6; ++i) {
         const double gradient = operands.section_gradients.as<double>()[6 * index + i];
-        if (gradient != 0) total += gradient * section[i].slopes[k];
+        total += chain(gradient, section[i].slopes[k]);
       }
       store_as(operands.input_gradients[k], forward.dtypes[k], index, total);
     }

@@ -50,13 +50,13 @@ struct Lanes {
 };
 
 template <int kTaps>
-struct Stretch {
+struct Segment {
   alignas(64) double lags[kStretch], gains[kStretch], weights[kTaps][kStretch],
       slopes[kTaps][kStretch];
   const DelayLine& line;
   int64_t begin = 0, count = 0;  // in the signal
 
-  explicit Stretch(const DelayLine& own) : line(own) {}
+  explicit Segment(const DelayLine& own) : line(own) {}
 
   // What does not change with time is found once, for the row's longest stretch.
   void move_to(int64_t row, int64_t number, bool is_new_row, const void* delays,
@@ -177,7 +177,7 @@ void run_forward(const DelayLine& line, const Delay::Operands& operands, int64_t
                                            row * line.length;
   if (fed != nullptr && y != x) std::copy_n(x, line.past, y);
   if (operands.wide_y != nullptr) std::copy_n(x, line.past, fed);
-  Stretch<kTaps> stretch(line);
+  Segment<kTaps> stretch(line);
   for (int64_t number = first; number < last; ++number) {
     stretch.move_to(row, number, number == first, operands.delays, operands.gains, false);
     const auto step = [&, begin = stretch.begin]<class L>(int64_t i, int64_t nearest,
@@ -205,7 +205,7 @@ void run_backward(const DelayLine& line, const DelayBackward::Operands& operands
              has_controls = operands.by_delay != nullptr || operands.by_gain != nullptr;
   const int64_t passed = feeds_back ? line.length : line.past;
   std::fill(std::copy_n(dy, passed, sums), sums + line.length, 0.0);
-  Stretch<kTaps> stretch(line);
+  Segment<kTaps> stretch(line);
   alignas(64) double by_delay[kStretch], by_gain[kStretch];
   for (int64_t number = stretches_of(line) - 1; number >= 0; --number) {
     stretch.move_to(row, number, number + 1 == stretches_of(line), operands.delays, operands.gains,

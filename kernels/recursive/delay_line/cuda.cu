@@ -2,6 +2,7 @@
 // feedback a block walks a row, a window at a time. Samples that are closer together than the
 // window's shortest lag do not depend on each other, so they are computed in one round.
 #include "kernels/recursive/delay_line/delay_line.h"
+#include "kernels/support/chain.h"
 #include "kernels/support/gpu/each_item.cuh"
 #include "kernels/support/gpu/exact_scatter.cuh"
 
@@ -42,8 +43,6 @@ struct Reading {
   }
 };
 
-__device__ double unless_zero(double a, double b) { return a == 0 ? 0 : a * b; }
-
 __device__ int shortest_in_block(int64_t lag, int* room) {
   const int least = cuda::reduce_block(
       static_cast<int>(std::min<int64_t>(lag, int64_t{kWindow})),
@@ -73,15 +72,14 @@ struct EachSample {
     const double g = line.feeds_back != 0 ? operands.scratch.as<double>()[reading.index]
                                           : operands.dy.as<T>()[reading.index];
     if (operands.by_delay != nullptr) {
-      store_as(
-          operands.by_delay, line.delay.dtype, index,
-          unless_zero(unless_zero(g, reading.gain),
-                      reading.weighed(reading.taps.slopes, operands.samples, line.line_dtype())));
+      store_as(operands.by_delay, line.delay.dtype, index,
+               chain(chain(g, reading.gain),
+                     reading.weighed(reading.taps.slopes, operands.samples, line.line_dtype())));
     }
     if (operands.by_gain != nullptr)
-      store_as(operands.by_gain, line.gain.dtype, index,
-               unless_zero(
-                   g, reading.weighed(reading.taps.weights, operands.samples, line.line_dtype())));
+      store_as(
+          operands.by_gain, line.gain.dtype, index,
+          chain(g, reading.weighed(reading.taps.weights, operands.samples, line.line_dtype())));
   }
 };
 
@@ -98,7 +96,7 @@ struct TappedTerms {
     REEL_UNROLL
     for (int tap = 0; tap < 4; ++tap) {
       if (tap < reading.reach && reading.taps.weights[tap] != 0)
-        add(reading.nearest - tap, unless_zero(dy[index], reading.taps.weights[tap]));
+        add(reading.nearest - tap, chain(dy[index], reading.taps.weights[tap]));
     }
   }
 };
@@ -115,7 +113,7 @@ __global__ void __launch_bounds__(kWindow, 1)
     for (int done = 0; done < kWindow && t - own + done < line.length; done += round) {
       if (own >= done && own < done + round && t < line.length)
         fed[reading.index] = value +=
-            unless_zero(reading.gain, reading.weighed(reading.taps.weights, fed, DType::Float64));
+            chain(reading.gain, reading.weighed(reading.taps.weights, fed, DType::Float64));
       __syncthreads();
     }
     if (t < line.length && operands.wide_y != nullptr)
@@ -152,7 +150,7 @@ __global__ void __launch_bounds__(kWindow, 1)
     for (int number = static_cast<int>(std::min(line.length - start, int64_t{kWindow}) - 1) / round;
          number >= 0; --number) {
       const bool takes_part = own / round == number && reading.reach > 0;
-      const double read = takes_part ? unless_zero(sums[reading.index], reading.gain) : 0;
+      const double read = takes_part ? chain(sums[reading.index], reading.gain) : 0;
       for (int turn = 0; __syncthreads_or(read != 0 && rank >= turn) != 0; ++turn) {
         REEL_UNROLL
         for (int tap = 0; tap < 4; ++tap) {

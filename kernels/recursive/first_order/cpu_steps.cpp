@@ -87,11 +87,11 @@ struct Stepper {
     P p = P::load(run.coefficients[0] + (kVaries ? at : lane)).conjugate();
     if constexpr (kIsEnvelope)
       p.re = hn::IfThenElse(rose, p.re, P::load(run.coefficients[1] + (kVaries ? at : lane)).re);
-    state = p.times(u).gated_by(u);
+    state = p.times(u).chained_to(u);
     if (run.gain != nullptr) return P::load(run.gain + lane).times(p).store(run.gain + lane);
-    if (run.output != nullptr) store_pack<T>(weighted(p, u).gated_by(u), run.output, at);
+    if (run.output != nullptr) store_pack<T>(weighted(p, u).chained_to(u), run.output, at);
     if (run.gaps == nullptr) return;
-    const P slope = gap.conjugate().times(u).gated_by(u);
+    const P slope = gap.conjugate().times(u).chained_to(u);
     if constexpr (kIsEnvelope) {
       put_slope(run.slopes[0], at, lane, {hn::IfThenElseZero(rose, slope.re)});
       put_slope(run.slopes[1], at, lane, {hn::IfThenZeroElse(rose, slope.re)});

@@ -3,6 +3,7 @@
 // update their units. Each step's loads are issued a step ahead.
 #include "core/cuda/launch.cuh"
 #include "kernels/recursive/gated/gated.h"
+#include "kernels/support/chain.h"
 
 namespace reel::detail {
 namespace {
@@ -133,7 +134,6 @@ __global__ void __launch_bounds__(gates_of(kCell) * kHeld, 1)
     for (int i = 0; i < Own::kSlopes; ++i)
       slopes[i] = operands.slopes.as<T>()[(step * Own::kSlopes + i) * units + own.unit];
   };
-  const auto chain = [](T g, T slope) { return g == 0 ? 0 : g * slope; };
   const int64_t first = cuda::block_index() * shape.length;
   fetch(first + shape.length - 1);
   for (int64_t step = first + shape.length - 1; step >= first; --step) {

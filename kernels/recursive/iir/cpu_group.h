@@ -141,7 +141,7 @@ class IirGroup {
           run.y = signal(section + 1);
           run.tap_gradients = tap_gradients_.at(section * taps);
         }
-        (is_clean ? loops_.backward : loops_.guarded_backward)(run);
+        (is_clean ? loops_.backward : loops_.chained_backward)(run);
       }
       if (x_gradient != nullptr) mover_.store(x_gradient, lanes_, step, count, ahead, tile_);
     }

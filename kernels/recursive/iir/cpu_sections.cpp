@@ -170,7 +170,7 @@ void backward_any_order(const SectionGradientRun& run) {
   constexpr int64_t kStride = LaneArray<Wide>::kStride;
   const int64_t last = run.order * kStride;
   const auto accumulate = [](double* sum, P u, P signal)
-                              HWY_ATTR { P::load(sum).plus(u, signal.gated_by(u)).store(sum); };
+                              HWY_ATTR { P::load(sum).plus(u, signal.chained_to(u)).store(sum); };
   // Lanes are the inner loop, so that their chains of additions overlap.
   for (int64_t step = (run.steps - 1) * kStride; step >= 0; step -= kStride) {
     for (int lane = 0; lane < run.lanes; lane += kLanes) {

@@ -24,7 +24,7 @@ struct SectionLoops {
   void (*forward)(const SectionRun&);
   void (*backward)(const SectionGradientRun&);
   /// Slower, but a zero gradient gives zero where x or y is not finite.
-  void (*guarded_backward)(const SectionGradientRun&);
+  void (*chained_backward)(const SectionGradientRun&);
   /// This section and the next, for up to `lanes_of_pair` lanes, which alone would wait on latency.
   void (*forward_pair)(const SectionRun&) = nullptr;
   int lanes_of_pair = 0;

@@ -173,7 +173,7 @@ void store_stretch(const VaryingShape& shape, void* array, int64_t row, int64_t 
 
 // The careful way to a step's sum: for the start of a row, and for a gradient that came out NaN.
 template <class T, class Wide>
-Wide guarded_dot(const VaryingShape& shape, const Weights<T>& weights, int64_t s,
+Wide chained_sum(const VaryingShape& shape, const Weights<T>& weights, int64_t s,
                  const Wide* history) {
   Wide total = 0;
   for (int64_t k = std::min(shape.order, s + 1 - shape.lag) - 1; k >= 0; --k) {
@@ -198,7 +198,7 @@ void recurse(const VaryingShape& shape, const Weights<T> weights, int64_t begin,
       value = minus_product(value, weights.weight(s, k), near[k]);
       if (k + 1 < kHeld) near[k + 1] = near[k];
     }
-    if (HWY_UNLIKELY(is_nan(value))) value = *now - guarded_dot(shape, weights, s, now + 1);
+    if (HWY_UNLIKELY(is_nan(value))) value = *now - chained_sum(shape, weights, s, now + 1);
     *now = near[0] = value;
   }
 }
@@ -216,7 +216,7 @@ void all_pole_row(const VaryingShape& shape, const AllPole::Operands& operands, 
     int64_t s = begin;
     WideOf<T>* now = past - 1;
     for (; s < std::min(end, shape.order); ++s, --now)
-      *now = *now - guarded_dot(shape, weights, s, now + 1);
+      *now = *now - chained_sum(shape, weights, s, now + 1);
     if (s < end && shape.order > 0)
       kByOrder[std::min<int64_t>(shape.order, kNear) - 1](shape, weights, s, end, now);
     store_stretch(shape, operands.output, row, begin, count, past - count);
@@ -243,7 +243,7 @@ void taps_stretch(const VaryingShape& shape, const VaryingTaps::Operands& operan
     const int64_t s = begin + count - 1 - i;
     const WideOf<T>* history = samples + i + shape.lag;
     sums[i] = s < shape.order ? WideOf<T>(NAN) : weights.times(s, history, 0, shape.order);
-    if (is_nan(sums[i])) sums[i] = guarded_dot(shape, weights, s, history);
+    if (is_nan(sums[i])) sums[i] = chained_sum(shape, weights, s, history);
   }
   store_stretch(shape, operands.output, row, begin, count, sums);
 }

@@ -3,6 +3,7 @@
 // pass on their states, and the tile has a margin of `order` steps on both sides.
 #include "core/cuda/launch.cuh"
 #include "kernels/recursive/time_varying/time_varying.h"
+#include "kernels/support/chain.h"
 
 namespace reel::detail {
 namespace {
@@ -75,8 +76,6 @@ struct Tile {
   }
 };
 
-__device__ double times_gradient(double g, double value) { return g == 0 ? 0 : g * value; }
-
 // Up through the inverse lattice, which gives the states, and down again with the gradient.
 __device__ void subtract_lattice_terms(const Tile& tile, const void* coefficients, int64_t t,
                                        double f, double g) {
@@ -94,9 +93,9 @@ __device__ void subtract_lattice_terms(const Tile& tile, const void* coefficient
   for (int64_t m = shape.order - 1; m >= 0; --m) {
     const double k = reflection(m);
     f -= k * states[m];
-    tile.subtract(m, times_gradient(g, states[m]) - times_gradient(above, f));
-    const double earlier = above - times_gradient(g, k);
-    g -= times_gradient(above, k);
+    tile.subtract(m, chain(g, states[m]) - chain(above, f));
+    const double earlier = above - chain(g, k);
+    g -= chain(above, k);
     above = tile.neighbours(earlier, 1);
   }
 }
@@ -130,7 +129,7 @@ __global__ void __launch_bounds__(kTile, 1)
     if (shape.form == Form::Lattice)
       subtract_lattice_terms(tile, operands.coefficients, t, exists ? y[t] : 0, g);
     for (int64_t k = 0; k < shape.order && shape.form == Form::Direct; ++k)
-      tile.subtract(k, exists && t > k ? times_gradient(g, y[t - 1 - k]) : 0);
+      tile.subtract(k, exists && t > k ? chain(g, y[t - 1 - k]) : 0);
   }
 }
 

@@ -73,9 +73,9 @@ struct Pack<double> {
   HWY_INLINE Pack times(Pack other) const { return {hn::Mul(re, other.re)}; }
   /// *this + a * b
   HWY_INLINE Pack plus(Pack a, Pack b) const { return {hn::MulAdd(a.re, b.re, re)}; }
-  /// Zero in the lanes where `gate` is, so that a zero gradient never meets a NaN.
-  HWY_INLINE Pack gated_by(Pack gate) const {
-    return {hn::IfThenZeroElse(hn::Eq(gate.re, hn::Zero(Doubles())), re)};
+  /// Zero in the lanes where the gradient is, as in chain().
+  HWY_INLINE Pack chained_to(Pack gradient) const {
+    return {hn::IfThenZeroElse(hn::Eq(gradient.re, hn::Zero(Doubles())), re)};
   }
 };
 
@@ -100,9 +100,9 @@ struct Pack<Complex<double>> {
     return {hn::NegMulAdd(a.im, b.im, hn::MulAdd(a.re, b.re, re)),
             hn::MulAdd(a.im, b.re, hn::MulAdd(a.re, b.im, im))};
   }
-  HWY_INLINE Pack gated_by(Pack gate) const {
+  HWY_INLINE Pack chained_to(Pack gradient) const {
     const Vector zero = hn::Zero(Doubles());
-    const auto closed = hn::And(hn::Eq(gate.re, zero), hn::Eq(gate.im, zero));
+    const auto closed = hn::And(hn::Eq(gradient.re, zero), hn::Eq(gradient.im, zero));
     return {hn::IfThenZeroElse(closed, re), hn::IfThenZeroElse(closed, im)};
   }
 };

@@ -25,7 +25,7 @@ struct InterpolateOptions {
 Tensor interpolate(const Tensor& x, int64_t length, InterpolateOptions options = {});
 
 /// ceil(T up / down) samples, as scipy.signal.resample_poly gives with its default window. In
-/// lowest terms, up times down may be 2^24, and each of them 2^16.
+/// lowest terms, up and down may each be 2^20.
 Tensor resample(const Tensor& x, int64_t up, int64_t down);
 
 }  // namespace reel
