@@ -24,9 +24,14 @@ template <class... Parts>
   throw Error(join(op, ": ", parts...));
 }
 
-/// Prints "op: text" to the standard error stream, the first time that it is called with `once`.
+/// Prints "op: text" to the standard error stream.
+inline void warn(const char* op, const std::string& text) {
+  std::fprintf(stderr, "reel: warning: %s: %s\n", op, text.c_str());
+}
+
+/// The same, the first time that it is called with `once`.
 inline void warn(std::once_flag& once, const char* op, const char* text) {
-  std::call_once(once, [&] { std::fprintf(stderr, "reel: warning: %s: %s\n", op, text); });
+  std::call_once(once, [&] { warn(op, text); });
 }
 
 }  // namespace reel::detail

@@ -5,6 +5,7 @@
 
 #include "autograd/tape/value_checks.h"
 #include "core/fail.h"
+#include "core/program/recorder.h"
 #include "core/tensor/dtypes.h"
 #include "core/tensor/geometry.h"
 

@@ -138,10 +138,8 @@ class GraphCache {
   void audit(const Packed& arguments, const PackedStep& step) {
     ++stats_.audits;
     try {
-      Graph& graph = entries_.front().graph;
-      if (const auto change = graph.audit(record(arguments, step, &graph.recorded()))) {
+      if (const auto change = entries_.front().graph.audit(arguments, step))
         fail("graphed", "the step no longer does what was recorded: ", *change);
-      }
     } catch (...) {
       entries_.pop_front();
       throw;

@@ -1,7 +1,6 @@
 #include "autograd/graphed/graph.h"
 
 #include <algorithm>
-#include <tuple>
 
 #include "autograd/compiler/compiler.h"
 #include "autograd/tape/other_threads.h"
@@ -19,19 +18,16 @@ Graph::Graph(Recording recording, GraphOptions options)
       untaped_parameters_(std::move(recording.untaped_parameters)) {
   if (options.audit != Audit::Never) recorded_ = recording.program;
   Program live = drop_dead_commands(std::move(recording.program));
+  std::vector<Extent> used, written;
   for (const Command& command : live.commands) {
     for (const BufferAccess& use : command.accesses) {
       if (use.buffer == kNoBuffer || !live.buffers[use.buffer].captured) continue;
-      captured_bytes_.push_back(
-          {addresses_of(*live.buffers[use.buffer].captured, use), use.writes()});
+      used.push_back(addresses_of(*live.buffers[use.buffer].captured, use));
+      if (use.writes()) written.push_back(used.back());
     }
   }
-  const auto key = [](const CapturedBytes& bytes) {
-    return std::tuple(bytes.addresses.begin, bytes.addresses.end, bytes.is_written);
-  };
-  std::ranges::sort(captured_bytes_, {}, key);
-  captured_bytes_.erase(std::ranges::unique(captured_bytes_, {}, key).begin(),
-                        captured_bytes_.end());
+  captured_ = ExtentSet(std::move(used));
+  written_captured_ = ExtentSet(std::move(written));
 
   // A check must see each of the user's ops.
   if (options.fuse && !options.check_finite) live = compile(std::move(live));
@@ -41,11 +37,19 @@ Graph::Graph(Recording recording, GraphOptions options)
   inspector_.emplace(program(), options.check_finite);
 }
 
+// The next audit is taken to cost as much as the others have.
+bool Graph::can_afford_audit() const {
+  constexpr int64_t kAlwaysDone = 3;
+  constexpr std::chrono::milliseconds kUnnoticed(50);
+  if (audits_ < kAlwaysDone || audit_time_ < kUnnoticed) return true;
+  return 3 * (audit_time_ + audit_time_ / audits_) <= Clock::now() - made_at_;
+}
+
 bool Graph::is_audit_due() {
   constexpr int64_t kEarlyCalls = 64, kMeanGap = 256;
   if (options_.audit != Audit::Sometimes) return options_.audit == Audit::Always;
-  if (calls_ < kEarlyCalls) return true;
-  if (calls_ >= next_audit_) {
+  if (calls_ >= next_audit_ && can_afford_audit()) {
+    if (calls_ < kEarlyCalls) return true;
     // Irregular gaps cannot fall in step with a change that comes every n-th call.
     gap_state_ = gap_state_ * 1664525 + 1013904223;
     next_audit_ = calls_ + 1 + (gap_state_ >> 8) % (2 * kMeanGap - 1);
@@ -54,7 +58,11 @@ bool Graph::is_audit_due() {
   return std::ranges::any_of(captured_views_, [](const auto& view) { return view.expired(); });
 }
 
-std::optional<std::string> Graph::audit(Recording again) {
+std::optional<std::string> Graph::audit(const Packed& arguments, const PackedStep& step) {
+  const Clock::time_point start = Clock::now();
+  Recording again = record(arguments, step, &recorded_);
+  audit_time_ += Clock::now() - start;
+  ++audits_;
   captured_views_ = std::move(again.captured_views);
   if (again.result_numbers != result_numbers_) return "it now returns another number of tensors";
   if (again.returned_parameters != returned_parameters_) return "it now returns other parameters";
@@ -65,32 +73,27 @@ std::optional<std::string> Graph::audit(Recording again) {
 
 // The step was recorded as if every argument had memory of its own. That is the same as eager only
 // while shared memory is never written.
-void Graph::refuse_aliases(const Tensors& arguments) const {
-  const auto is_written = [&](size_t i) {
-    return replay_->is_written(program().arguments[i].buffer);
-  };
-  for (size_t i = 0; i < arguments.size(); ++i) {
+void Graph::refuse_aliases(const Tensors& arguments) {
+  argument_uses_.clear();
+  for (int64_t i = 0; i < std::ssize(arguments); ++i) {
     const TensorImpl& view = impl_of(arguments[i]);
     if (view.numel == 0) continue;
-    if (is_written(i)) view.storage->require_writable("graphed");
-    if (is_written(i) && may_overlap_itself(arguments[i])) {
+    const bool is_written = replay_->is_written(program().arguments[i].buffer);
+    if (is_written) view.storage->require_writable("graphed");
+    if (is_written && may_overlap_itself(arguments[i])) {
       fail("graphed", "the step writes to an argument of shape ", view.shape,
            " whose elements share memory; pass a clone()");
     }
-    for (size_t other = 0; other < arguments.size() && is_written(i); ++other) {
-      if (other != i && may_overlap(arguments[i], arguments[other])) {
-        fail("graphed", "the step writes to an argument of shape ", view.shape,
-             " that shares memory with another argument; pass a clone() for one of them");
-      }
+    argument_uses_.push_back({addresses_of(arguments[i]), is_written, i});
+    if ((is_written ? captured_ : written_captured_).meets(argument_uses_.back().extent)) {
+      fail("graphed", "an argument of shape ", view.shape,
+           " shares memory with a tensor that the step captures, and the step writes to that "
+           "memory. Either pass it or capture it, or pass a clone()");
     }
-    const Extent addresses = addresses_of(arguments[i]);
-    for (const CapturedBytes& captured : captured_bytes_) {
-      if ((captured.is_written || is_written(i)) && addresses.meets(captured.addresses)) {
-        fail("graphed", "an argument of shape ", view.shape,
-             " shares memory with a tensor that the step captures, and the step writes to that "
-             "memory. Either pass it or capture it, or pass a clone()");
-      }
-    }
+  }
+  if (const ExtentUse* shared = find_written_overlap(argument_uses_)) {
+    fail("graphed", "the step writes to an argument of shape ", arguments[shared->owner].shape(),
+         " that shares memory with another argument; pass a clone() for one of them");
   }
 }
 

@@ -28,22 +28,16 @@ Recording record_once(const Packed& arguments, const PackedStep& step, const Pro
   }
   recording.program = recorder.finish();
   recording.is_as_expected = recorder.is_as_expected();
+  recording.ops_with_memory = std::move(recorder.ops_with_memory);
   recording.captured_views = recorder.captured_views(arguments.tensors);
   return recording;
 }
 
 bool reads_any(const Program& program, const Tensors& arguments, std::vector<Extent> written) {
   if (written.empty()) return false;
-  // Once each end is the furthest so far, one search finds whether any of them meets a range.
-  std::ranges::sort(written, {}, &Extent::begin);
-  for (size_t i = 1; i < written.size(); ++i)
-    written[i].end = std::max(written[i].end, written[i - 1].end);
-  const auto is_written = [&](Extent read) {
-    const auto first = std::ranges::upper_bound(written, read.begin, {}, &Extent::end);
-    return first != written.end() && first->meets(read);
-  };
+  const ExtentSet changed(std::move(written));
   for (const Tensor& argument : arguments) {
-    if (has_stand_in(argument) && is_written(addresses_of(argument))) return true;
+    if (has_stand_in(argument) && changed.meets(addresses_of(argument))) return true;
   }
   // Updates do not count, since threads may share the random generator and a gradient.
   const Program live = drop_dead_commands(program);
@@ -51,7 +45,7 @@ bool reads_any(const Program& program, const Tensors& arguments, std::vector<Ext
     for (const BufferAccess& use : command.accesses) {
       if (use.buffer == kNoBuffer || use.access != Access::Read) continue;
       const auto& captured = live.buffers[use.buffer].captured;
-      if (captured && is_written(addresses_of(*captured, use))) return true;
+      if (captured && changed.meets(addresses_of(*captured, use))) return true;
     }
   }
   return false;

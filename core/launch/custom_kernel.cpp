@@ -26,7 +26,10 @@ void run_custom(const KernelCall& call) {
 constexpr KernelType kCustom{
     run_custom,
     [](const void* header, Device) { return static_cast<const Header*>(header)->scratch_bytes; },
-    nullptr, nullptr, true};
+    nullptr,
+    nullptr,
+    nullptr,
+    true};
 
 }  // namespace
 

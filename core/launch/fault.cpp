@@ -15,7 +15,7 @@ void Fault::raise(const char* suffix) const {
     if (const size_t at = text.find(name); at != std::string::npos)
       text.replace(at, name.size(), join(std::setprecision(15), number));
   }
-  fail(std::bit_cast<const char*>(op), text, suffix);
+  throw RefusedValue(join(std::bit_cast<const char*>(op), ": ", text, suffix));
 }
 
 }  // namespace reel::detail

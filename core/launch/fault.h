@@ -1,9 +1,16 @@
 // A mistake in a tensor's values, which a kernel finds while it runs.
 #pragma once
 
+#include <reel/core/error.h>
+
 #include <cstdint>
 
 namespace reel::detail {
+
+/// What a Fault is thrown as.
+struct RefusedValue : Error {
+  using Error::Error;
+};
 
 /// Plain numbers, so that it can travel in a parameter block and be written by a GPU.
 struct Fault {

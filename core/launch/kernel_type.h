@@ -15,7 +15,7 @@ struct KernelCall {
   Share share = {};
 };
 
-/// All but the first may be null.
+/// All functions but the first may be null.
 struct KernelType {
   void (*run)(const KernelCall& call);
   int64_t (*scratch_bytes)(const void* parameters, Device device);

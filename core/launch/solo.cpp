@@ -22,8 +22,7 @@ Solo* Solo::current() {
   return solo;
 }
 
-void Solo::stop(const Fault& fault) {
-  has_stopped = true;
+void Solo::note(const Fault& fault) {
   if (has_fault_) return;
   fault_ = fault;
   has_fault_ = true;

@@ -32,7 +32,9 @@ class Solo {
   /// The one that this thread holds, or null.
   static Solo* current();
 
-  void stop(const Fault& fault);
+  /// Keeps the fault, unless an earlier one is still there. The second also ends the work.
+  void note(const Fault& fault);
+  void stop(const Fault& fault) { has_stopped = true, note(fault); }
   /// Throws the first fault since the last call, if any. Another thread may call it.
   void throw_any_fault();
 

@@ -7,15 +7,9 @@
 #include <thread>
 
 #include "core/memory/allocator.h"
+#include "core/memory/extents.h"
 
 namespace reel::detail {
-
-/// A range of bytes: offsets into a storage, or addresses.
-struct Extent {
-  int64_t begin, end;
-
-  bool meets(Extent other) const { return std::max(begin, other.begin) < std::min(end, other.end); }
-};
 
 /// Holds a storage's current values in another form, until someone asks for them.
 class Keeper {

@@ -22,6 +22,8 @@ Recorder::Recorder(const Program* expected) : id_(next_recording_id()), expected
 
 Recorder::~Recorder() {
   active = nullptr;
+  // The writes were counted for the step's own tapes, but none has happened.
+  for (const auto& storage : written_captured_) --storage->version;
   for (const auto& made : made_views_) {
     if (const auto view = made.lock()) view->escaped = true;
   }
@@ -126,6 +128,10 @@ void Recorder::append(const Launch& launch, Device device) {
       accesses_.emplace_back();
     }
   }
+  for (const BufferAccess& use : accesses_) {
+    if (use.writes() && program_.buffers[use.buffer].captured)
+      written_captured_.push_back(program_.buffers[use.buffer].captured);
+  }
   if (expected_ != nullptr && is_next_expected(launch)) {
     ++matched_;
     return;
@@ -194,6 +200,15 @@ Program Recorder::finish() {
       (matched_ < expected_->commands.size() || outline(program_) != outline(*expected_)))
     stop_expecting();
   return std::move(program_);
+}
+
+void note_memory(const char* op, int64_t length, const Tensor& state) {
+  Recorder* recorder = Recorder::current();
+  if (recorder == nullptr) return;
+  const Storage* storage = state.defined() ? impl_of(state).storage.get() : nullptr;
+  // Of a state that the step has computed, nothing can be said.
+  if (storage == nullptr || storage->recording == 0)
+    recorder->ops_with_memory.push_back({op, length, storage});
 }
 
 void refuse_while_recording(const char* op, const char* action, const char* remedy) {

@@ -10,6 +10,13 @@
 
 namespace reel::detail {
 
+/// A call of an op that remembers earlier samples, along an axis of that length.
+struct OpWithMemory {
+  const char* op;
+  int64_t length;
+  const Storage* state;  ///< captured, or null if it was given none
+};
+
 /// While one lives, this thread's launches are appended to a Program instead of being run, and new
 /// tensors get no memory. Whatever was made in it and outlives it throws on use.
 class Recorder {
@@ -45,6 +52,9 @@ class Recorder {
   void note_view_or_copy(const Tensor& x, const Tensor& result);
   void note_users_write(const Tensor& destination);
   void append(const Launch& launch, Device device);
+  int64_t command_count() const { return std::ssize(program_.commands); }
+
+  std::vector<OpWithMemory> ops_with_memory;
 
  private:
   friend class OutsideRecording;
@@ -68,6 +78,7 @@ class Recorder {
   std::unordered_set<int> maybe_views_;  // buffers that an argument's strides could join or part
   std::vector<std::weak_ptr<TensorImpl>> made_views_;
   std::unordered_map<const TensorImpl*, std::weak_ptr<TensorImpl>> captured_views_;
+  std::vector<std::shared_ptr<Storage>> written_captured_;  // once for each write
   std::unordered_map<const Storage*, int> captured_buffers_;
 };
 
@@ -82,6 +93,9 @@ class OutsideRecording {
  private:
   Recorder* paused_;
 };
+
+/// Lets a Processor find a state that its step forgets. `state` may be undefined.
+void note_memory(const char* op, int64_t length, const Tensor& state = {});
 
 /// Throws "op: cannot <action> inside a graphed step... <remedy>" if one is being recorded.
 void refuse_while_recording(const char* op, const char* action, const char* remedy);

@@ -270,7 +270,8 @@ void Replay::run_on_gpu(std::span<const Tensor> arguments, const Tensors& result
   // capture must keep their tensors alive, which a copy of its own sees to.
   std::vector<cuda::ByteCopy> copies;
   const auto copy = [&](const Tensor& destination, const Tensor& source) {
-    if (is_captured || !source.is_contiguous()) return copy_into(destination, source);
+    if (is_captured || !source.is_contiguous() || !destination.is_contiguous())
+      return copy_into(destination, source);
     copies.push_back(
         {address_of(destination), address_of(source), source.numel() * size_of(source.dtype())});
   };
@@ -287,7 +288,9 @@ void Replay::run_on_gpu(std::span<const Tensor> arguments, const Tensors& result
   }
 
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (written_[program_.arguments[i].buffer]) copy_into(arguments[i], staged_arguments_[i]);
+    if (!written_[program_.arguments[i].buffer]) continue;
+    copy(arguments[i], staged_arguments_[i]);
+    impl_of(arguments[i]).storage->note_write(extent_of(impl_of(arguments[i])));
   }
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].defined()) copy(results[i], staged_results_[i]);

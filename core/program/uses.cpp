@@ -38,21 +38,14 @@ bool writes_outside(const Program& program, const Command& command) {
 
 bool writes_to_an_alias(const Program& program) {
   const std::vector<BufferUses> uses = uses_of(program);
-  std::vector<std::pair<Extent, bool>> captured;
+  std::vector<ExtentUse> captured;
   for (size_t buffer = 0; buffer < uses.size(); ++buffer) {
     const auto& storage = program.buffers[buffer].captured;
     if (storage && storage->bytes > 0)
-      captured.emplace_back(storage->addresses_of({0, storage->bytes}),
-                            !uses[buffer].writes.empty());
+      captured.push_back(
+          {storage->addresses_of({0, storage->bytes}), !uses[buffer].writes.empty()});
   }
-  std::ranges::sort(captured, {}, [](const auto& each) { return each.first.begin; });
-  int64_t end_of_any = 0, end_of_written = 0;
-  for (const auto& [addresses, is_written] : captured) {
-    if (addresses.begin < (is_written ? end_of_any : end_of_written)) return true;
-    end_of_any = std::max(end_of_any, addresses.end);
-    if (is_written) end_of_written = std::max(end_of_written, addresses.end);
-  }
-  return false;
+  return find_written_overlap(captured) != nullptr;
 }
 
 }  // namespace reel::detail

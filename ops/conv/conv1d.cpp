@@ -111,6 +111,8 @@ std::ostream& operator<<(std::ostream& out, Method method) {
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Conv1dOptions& options) {
   const auto [shape, edges] = plan("conv1d", x, weight, options);
+  // A longer result has a tail, which the step may carry on by overlap-add.
+  if (shape.taps > 1 && shape.count == x.shape()[-1]) note_memory("conv1d", shape.count);
   const Tensor padded =
       edges.left + edges.right > 0 ? pad(x, edges.left, edges.right, options.pad_mode) : x;
   return batched_like(
@@ -128,6 +130,7 @@ Filtered causal_conv1d(const Tensor& x, const Tensor& weight, const Tensor& stat
   Conv1dOptions own = options;
   own.padding = Padding::causal();
   const int64_t reach = plan(kOp, x, weight, own).shape.span() - 1, length = x.shape()[-1];
+  if (reach > 0) note_memory(kOp, length, state);
   const Tensor line = after_state(kOp, state, reach, x);
   if (length > 0) own.padding = {};
   return {conv1d(length > 0 ? line : x, weight, own),

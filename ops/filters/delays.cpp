@@ -17,7 +17,7 @@ namespace {
 
 // x, as a bank and in a floating dtype. The gain is null without feedback.
 Tensor checked_line(const char* op, const Tensor& x, const Tensor& d, const Tensor* gain,
-                    DelayOptions options) {
+                    DelayOptions options, const Tensor& state = {}) {
   require_defined(op, "x", x);
   const int time = resolve_axis(op, -1, x.shape()), least = gain != nullptr ? 1 : 0;
   if (options.max_delay < least || options.max_delay > DelayLine::kLongestDelay)
@@ -26,6 +26,7 @@ Tensor checked_line(const char* op, const Tensor& x, const Tensor& d, const Tens
   if (gain != nullptr) fed = fed_to_values(op, fed, time, "gain", *gain);
   if (is_complex(d.dtype()) || (gain != nullptr && is_complex(gain->dtype())))
     fail(op, gain != nullptr ? "d and the gain" : "d", " must be real");
+  if (options.max_delay > 0) note_memory(op, fed.shape()[time], state);
   return fed;
 }
 
@@ -156,8 +157,8 @@ Tensor delay(const Tensor& x, const Tensor& d, DelayOptions options) {
 }
 
 Filtered delay(const Tensor& x, const Tensor& d, const Tensor& state, DelayOptions options) {
-  return run_after_state("delay", checked_line("delay", x, d, nullptr, options), d, {}, state,
-                         options);
+  return run_after_state("delay", checked_line("delay", x, d, nullptr, options, state), d, {},
+                         state, options);
 }
 
 Tensor comb(const Tensor& x, const Tensor& d, const Tensor& gain, DelayOptions options) {
@@ -166,7 +167,7 @@ Tensor comb(const Tensor& x, const Tensor& d, const Tensor& gain, DelayOptions o
 
 Filtered comb(const Tensor& x, const Tensor& d, const Tensor& gain, const Tensor& state,
               DelayOptions options) {
-  return run_after_state("comb", checked_line("comb", x, d, &gain, options), d, gain, state,
+  return run_after_state("comb", checked_line("comb", x, d, &gain, options, state), d, gain, state,
                          options);
 }
 

@@ -137,6 +137,9 @@ Filtered recur(const char* op, FirstOrderRule rule, const Tensor& input,
   if (rule == FirstOrderRule::Envelope && is_complex(dtype)) fail(op, "is not defined for ", dtype);
   if (state.defined()) check_state(op, state, state_shape, x);
 
+  // A cumsum goes on from block to block by adding its last value.
+  if (op != std::string_view("cumsum")) note_memory(op, x.shape()[axis], state);
+
   const Tensor signal = dense(x, dtype);
   Tensors values(2);
   for (int k = 0; k < 2; ++k) {

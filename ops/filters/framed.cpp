@@ -171,6 +171,7 @@ Filtered run_frames(Form form, const Tensor& coefficients, const Tensor& input, 
                     std::optional<Frames> frames = {}) {
   const Tensor x = fed_to_bank(input, -1, {coefficients}, 2);
   const FramedFilter filter(form, coefficients, x, frames);
+  if (state == nullptr) note_memory(filter.op, x.shape()[-1]);
   const Filtered result =
       state == nullptr
           ? Filtered{filter.from_rest(widened(x)), {}}

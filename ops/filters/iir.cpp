@@ -248,22 +248,29 @@ Filtered run_iir(const FilterCall& call, Axis axis) {
   return result;
 }
 
+Filtered run_for_user(const FilterCall& call, Axis axis) {
+  Filtered result = run_iir(call, axis);
+  if (call.is_sos || std::max(call.b.shape()[-1], call.a.shape()[-1]) > 1)
+    note_memory(call.op, call.x.shape()[axis], call.zi != nullptr ? *call.zi : Tensor());
+  return result;
+}
+
 }  // namespace
 
 Tensor lfilter(const Tensor& b, const Tensor& a, const Tensor& x, Axis axis) {
-  return run_iir({"lfilter", b, a, fed_to_bank(x, axis, {b, a}, 1), nullptr, false}, axis).y;
+  return run_for_user({"lfilter", b, a, fed_to_bank(x, axis, {b, a}, 1), nullptr, false}, axis).y;
 }
 
 Filtered lfilter(const Tensor& b, const Tensor& a, const Tensor& x, const Tensor& zi, Axis axis) {
-  return run_iir({"lfilter", b, a, fed_to_bank(x, axis, {b, a}, 1), &zi, false}, axis);
+  return run_for_user({"lfilter", b, a, fed_to_bank(x, axis, {b, a}, 1), &zi, false}, axis);
 }
 
 Tensor sosfilt(const Tensor& sos, const Tensor& x, Axis axis) {
-  return run_iir({"sosfilt", sos, sos, fed_to_bank(x, axis, {sos}, 2), nullptr, true}, axis).y;
+  return run_for_user({"sosfilt", sos, sos, fed_to_bank(x, axis, {sos}, 2), nullptr, true}, axis).y;
 }
 
 Filtered sosfilt(const Tensor& sos, const Tensor& x, const Tensor& zi, Axis axis) {
-  return run_iir({"sosfilt", sos, sos, fed_to_bank(x, axis, {sos}, 2), &zi, true}, axis);
+  return run_for_user({"sosfilt", sos, sos, fed_to_bank(x, axis, {sos}, 2), &zi, true}, axis);
 }
 
 }  // namespace reel

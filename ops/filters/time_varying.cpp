@@ -130,6 +130,7 @@ bool has_frames(const Tensor& a, const Tensor& x) {
 
 Tensor detail::checked_state(const char* op, const Tensor& state, const Tensor& x, int64_t size) {
   const Shape shape = resized(x.shape(), -1, size);
+  if (size > 0) note_memory(op, x.shape()[-1], state);
   if (!state.defined()) return zeros(shape, {DType::Float64, x.device()});
   check_state(op, state, shape, x);
   // A copy, so that the caller may overwrite the state before the backward pass.
@@ -160,6 +161,7 @@ Tensor allpole(const Tensor& a, const Tensor& x) {
   if (has_frames(a, x)) return framed_allpole(a, x, nullptr).y;
   const Tensor fed = fed_to_bank(x, -1, {a}, 2);
   check_varying("allpole", "a", a, fed);
+  note_memory("allpole", fed.shape()[-1]);
   return vary(1, a, fed, filtered_dtype(x, {a}));
 }
 
@@ -175,6 +177,7 @@ Filtered allpole(const Tensor& a, const Tensor& x, const Tensor& state) {
 Tensor varying_lfilter(const Tensor& b, const Tensor& a, const Tensor& x) {
   const Tensor input = fed_to_bank(x, -1, {b, a}, 2);
   const DirectForm form(b, a, input);
+  if (b.shape()[-1] + a.shape()[-1] > 2) note_memory("varying_lfilter", input.shape()[-1]);
   const DType dtype = filtered_dtype(x, {b, a});
   return vary(1, form.a, vary(0, form.b, input, wide_dtype(dtype)), dtype);
 }

@@ -145,6 +145,7 @@ Filtered walk(const GatedShape& shape, const Tensor& drive, const RecurrentWeigh
 Filtered gated_layer(Cell cell, const Tensor& x, const RecurrentWeights& weights,
                      const Tensor& state) {
   const GatedShape shape = checked_layer(cell, x, weights);
+  note_memory(shape.op(), shape.length, state);
   Shape state_shape{shape.batch, shape.units};
   if (cell == Cell::Lstm) state_shape = with_axis(state_shape, 0, 2);
   if (state.defined()) {

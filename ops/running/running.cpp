@@ -43,6 +43,7 @@ struct Sliding {
     if (options.ddof < 0) fail(op, "ddof must not be negative, got ", options.ddof);
     if (options.ddof > 0 && !takes_ddof) fail(op, "takes no ddof, got ", options.ddof);
     const int64_t length = shape[axis], farthest = std::max<int64_t>(0, length - 1);
+    if (size > 1 && options.window != Window::Valid) note_memory(op, length);
     const int64_t before = options.window == Window::Causal     ? size - 1
                            : options.window == Window::Centered ? size / 2
                                                                 : 0;

@@ -1,6 +1,7 @@
 #include <cfenv>
 #include <mutex>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "core/launch/parallel.h"
@@ -277,9 +278,97 @@ TEST(Processors, RefuseWhatTheyCannotPlay) {
                }});
 }
 
-TEST(Processors, WarnOfAFilterWithoutAState) {
-  EXPECT_PRINTS("depends on how the signal is cut",
-                Processor{[](const Tensor& x) { return ema(x, 0.9); }});
+TEST(Processors, EachWarnOfAForgottenStateAndNameItsOp) {
+  const Tensor far = full({}, 300.0), taps = pad(ones({1}), 300, 0), unused = zeros({1, 301});
+  const std::map<std::string, BlockStep> steps{
+      {"delay", [&](const Tensor& x) { return x + delay(x, far, {300}); }},
+      {"comb", [&](const Tensor& x) { return comb(x, far, far / 600, unused, {300}).y; }},
+      {"conv1d",
+       [&](const Tensor& x) {
+         return conv1d(x, ones({1, 1, 2}), {.padding = Padding::causal(), .dilation = 300});
+       }},
+      {"lfilter", [&](const Tensor& x) { return lfilter(taps, ones({1}), x); }},
+      {"ema", [](const Tensor& x) { return x + 0 * ema(x, 0.9); }},
+      {"running_max", [](const Tensor& x) { return running_max(x, 9); }},
+      {"allpole", [](const Tensor& x) { return allpole(unsqueeze(x, -1), x); }},
+      {"each op with memory", [](const Tensor& x) { return cumsum(x); }}};
+  const auto warnings_of = [](const BlockStep& step, int64_t channels = 1) {
+    ::testing::internal::CaptureStderr();
+    const Processor processor(step, {channels, 64});
+    return ::testing::internal::GetCapturedStderr();
+  };
+  for (const auto& [op, step] : steps)
+    EXPECT_NE(warnings_of(step).find("cut into blocks. Give " + op + " a state"), std::string::npos)
+        << op;
+  for (const auto& [name, op] : ops_with_a_state())
+    EXPECT_EQ(warnings_of(carrying(op, zeros_like(op(zeros({2, 1}), {}).state)), 2), "") << name;
+  EXPECT_EQ(
+      warnings_of([](const Tensor& x) { return ema(x, 0.5, {.axis = 0}) + randn_like(x); }, 64),
+      "");
+}
+
+TEST(Processors, RecoverFromANanAndSaySo) {
+  manual_seed(0);
+  const Tensor x = randn({2, 64});
+  for (const auto& [name, op] : ops_with_a_state()) {
+    for (const double bad : {NAN, INFINITY}) {
+      SCOPED_TRACE(name);
+      const Tensor knob = ones({}), state = zeros_like(op(x, {}).state);
+      const BlockStep step = carrying(op, state);
+      Processor processor([&](const Tensor& block) { return step(block * knob) * knob; }, {2, 64});
+      const Tensor first = played(processor, x);
+      assign(knob, full({}, bad));
+      const Channels signal(x);
+      const std::vector<int64_t> blocks{64};
+      EXPECT_TRUE(is_real_time_safe([&] { signal.play(processor, blocks); }));
+      EXPECT_TRUE(identical(played(processor, x), zeros_like(x)));
+      EXPECT_ERROR("went back to rest", processor.throw_any_error());
+      assign(knob, ones({}));
+      EXPECT_TRUE(identical(played(processor, x), first));
+      EXPECT_NO_THROW(processor.throw_any_error());
+    }
+  }
+}
+
+TEST(Processors, RecoverFromANanThatOnlyAStateHolds) {
+  Processor gate(carrying(
+      [](const Tensor& x, const Tensor& state) {
+        const Filtered level = ema(abs(x), 0.5, state);
+        return Filtered{where(level.y > 0.1, x, 0), level.state};
+      },
+      zeros({1, 1}, {DType::Float64})));
+  EXPECT_TRUE(holds(played(gate, tensor({NAN, 1.0F}, {1, 2})), {0, 0}));
+  EXPECT_ERROR("a NaN", gate.throw_any_error());
+  EXPECT_TRUE(holds(played(gate, ones({1, 2})), {1, 1}));
+}
+
+TEST(Processors, AreMadeWithoutChangingAnything) {
+  const Tensor gain = parameter(full({}, 2.0)), state = ones({1, 1});
+  const BlockStep step = [&](const Tensor& x) {
+    const Filtered result = ema(x * gain + randn_like(x), 0.5, state);
+    assign(state, result.state);
+    return result.y;
+  };
+  Tape tape;
+  const Tensor loss = sum(gain * state);
+  const Processor processor(step, {1, 8});
+  tape.backward(loss);
+  EXPECT_TRUE(holds(gain.grad(), {1}) && holds(state, {1}));
+
+  manual_seed(1);
+  std::atomic<bool> is_done = false;
+  std::set<double> drawn;
+  int64_t draws = 0;
+  {
+    const std::jthread other([&] {
+      for (; !is_done; ++draws) drawn.insert(rand({}, {DType::Float64}).item<double>());
+    });
+    for (int i = 0; i < 5; ++i)
+      Processor([](const Tensor& x) { return x + randn_like(x); }, {1, 8});
+    is_done = true;
+  }
+  EXPECT_EQ(std::ssize(drawn), draws);
+  EXPECT_EQ(rng_state().to_vector<int64_t>()[1], draws);
 }
 
 }  // namespace

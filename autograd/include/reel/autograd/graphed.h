@@ -11,7 +11,8 @@ namespace reel {
 
 /// An audit records the step again and throws if it has changed. Sometimes: on each of a graph's
 /// first 64 calls, then at irregular gaps averaging 256, and whenever a tensor that the step
-/// captured has lost its last handle.
+/// captured has lost its last handle. Only those last come whatever they cost: the others wait
+/// while audits have taken over 50 ms, and a third of the time since the graph was made.
 enum class Audit { Never, Sometimes, Always };
 
 struct GraphOptions {

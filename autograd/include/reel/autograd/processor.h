@@ -29,10 +29,11 @@ class Processor {
 
   /// Takes any number of frames, with no added latency, and `in` may be `out`. It never allocates,
   /// locks, waits, makes a system call or runs the step's body. No other thread may use the step's
-  /// tensors meanwhile. A block in which an op refuses a value comes out silent.
+  /// tensors meanwhile. A block in which an op refuses a value comes out silent. So does one that
+  /// ends in a NaN or an infinity, and the states then go back to their values at construction.
   void process(const float* const* in, float* const* out, int64_t frames) noexcept;
 
-  /// Throws the first such refusal since the last call, if there was one. One other thread may call
+  /// Throws the first such failure since the last call, if there was one. One other thread may call
   /// it while process() runs.
   void throw_any_error();
 
