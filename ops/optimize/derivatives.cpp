@@ -46,7 +46,9 @@ Tensor jacobian_of(const char* op, const UnaryFunction& f, const Tensor& x) {
   for (const int64_t size : x.shape()) shape.push_back(size);
   if (element_count(op, shape) == 0) return zeros(shape, y.options());
   if (x.numel() < y.numel()) {
-    const Tensor columns = reshape(stack(columns_of(at_x, x), 0), {x.numel(), y.numel()});
+    Tensors each;
+    for (const Tensor& unit : unit_vectors_like(x)) each.push_back(or_zeros(at_x.push({unit}), y));
+    const Tensor columns = reshape(stack(each, 0), {x.numel(), y.numel()});
     return reshape(contiguous(transpose(columns, 0, 1)), shape);
   }
   Tensors rows;
@@ -76,13 +78,6 @@ Linearized detail::linearize(const char* op, const UnaryFunction& f, const Tenso
     return Tensors{require_inexact("the function's result", f(inputs[0]))};
   };
   return {op, {require_inexact("x", x)}, {true}, checked, use};
-}
-
-Tensors detail::columns_of(Linearized& f, const Tensor& x) {
-  Tensors columns;
-  for (const Tensor& unit : unit_vectors_like(x))
-    columns.push_back(or_zeros(f.push({unit}), f.outputs()[0]));
-  return columns;
 }
 
 void detail::require_real(const char* op, const char* name, const Tensor& x) {

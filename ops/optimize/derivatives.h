@@ -10,9 +10,6 @@ namespace reel::detail {
 /// Throws unless both x and f's result are floating or complex.
 Linearized linearize(const char* op, const UnaryFunction& f, const Tensor& x, Linearized::Use use);
 
-/// The Jacobian's columns: for each element of x, how the result moves with it.
-Tensors columns_of(Linearized& f, const Tensor& x);
-
 void require_real(const char* op, const char* name, const Tensor& x);
 void require_one_number(const char* op, const Tensor& result);
 

@@ -1,9 +1,15 @@
 // Limited-memory BFGS, as in Nocedal and Wright's Numerical Optimization, chapters 3 and 7. Vectors
 // stay on the parameters' device, in double.
+//
+// The method alone stalls where parameters differ much in scale. So where it slows down, each
+// parameter is tried by itself. That finds its scale, and is the test of convergence.
+#include <reel/core/host_data.h>
 #include <reel/ops/fitting.h>
+#include <reel/ops/indexing.h>
 #include <reel/ops/reductions.h>
 
 #include <deque>
+#include <numeric>
 #include <set>
 
 #include "core/program/recorder.h"
@@ -70,19 +76,29 @@ class Curvature {
     if (std::ssize(pairs_) > history_) pairs_.pop_front();
   }
 
-  // Without a model, it is the steepest, with length 1.
+  // The inverse Hessian's diagonal, up to a factor, that the pairs start from. At first it is even.
+  Tensor scales;
+
+  Tensor diagonal(const Tensor& gradient) const {
+    if (!pairs_.empty()) {
+      const auto& [step, change, product] = pairs_.back();
+      const Tensor shape = scales.defined() ? scales : ones_like(step);
+      return shape * (product / dot(change, shape * change));
+    }
+    if (scales.defined()) return scales;
+    // This makes a first step of length 1.
+    const Tensor peak = max(abs(gradient)), unit = gradient / peak;
+    return ones_like(gradient) / peak / sqrt(dot(unit, unit));
+  }
+
   Tensor descent(const Tensor& gradient) const {
     Tensor q = -gradient;
-    if (pairs_.empty()) {
-      q = q / max(abs(q));
-      return q / sqrt(dot(q, q));
-    }
     Tensors shares(pairs_.size());
     for (size_t i = pairs_.size(); i-- > 0;) {
       shares[i] = dot(pairs_[i].step, q) / pairs_[i].product;
       q = q - shares[i] * pairs_[i].change;
     }
-    q = q * (pairs_.back().product / dot(pairs_.back().change, pairs_.back().change));
+    q = q * diagonal(gradient);
     for (size_t i = 0; i < pairs_.size(); ++i)
       q = q + (shares[i] - dot(pairs_[i].change, q) / pairs_[i].product) * pairs_[i].step;
     return q;
@@ -99,8 +115,8 @@ class Curvature {
 class Descent {
  public:
   Descent(const Tensors& parameters, const std::function<Tensor()>& loss)
-      : objective_([&, this](const Tensor& x) {
-          assign_vector(parameters, x);
+      : objective_([&, this](const Tensors& x) {
+          assign_vector(parameters, x[0]);
           const Tensor rounded = as_vector(parameters);
           Tape tape;
           const Tensor value = loss();
@@ -110,7 +126,7 @@ class Descent {
           epsilon_ = epsilon_of(value.dtype());
           return Tensors{value, rounded, as_vector(tape.grad(value, parameters))};
         }) {
-    const Tensors found = objective_(as_vector(parameters));
+    const Tensors found = objective_({as_vector(parameters)});
     best_ = {0, found[0].item<double>(), 0, found[1], found[2]};
     if (!std::isfinite(best_.loss) || !std::isfinite(steepness()))
       fail("lbfgs", "the loss and its gradient must be finite at the start, got a loss of ",
@@ -120,30 +136,43 @@ class Descent {
   const Probe& best() const { return best_; }
 
   Minimum run(LbfgsOptions options) {
-    const double flat = options.tolerance * std::min(1.0, steepness());
+    constexpr double kSlow = 1e-3;
+    // A loss that tends to zero keeps losing a large share of itself.
+    const double nothing = std::pow(options.tolerance, 2) * std::min(1.0, std::abs(best_.loss));
+    const auto least_gain = [&] {
+      return std::max(nothing, least_progress(options.tolerance, epsilon_) * std::abs(best_.loss));
+    };
+    const int64_t swept = std::min(best_.x.numel(), kMostSwept);
     Curvature curvature(options.history);
-    int64_t iterations = 0;
-    while (steepness() > flat) {
+    int64_t iterations = 0, next_sweep = 2 * swept;
+    std::optional<bool> verdict;  // of a sweep that has just gained nothing
+    while (steepness() > 0) {
       if (iterations == options.max_iterations) return {best_.loss, iterations, false};
       const Probe from = best_;
-      const Search outcome = search(curvature.descent(from.gradient));
-      if (best_.loss == from.loss) {
-        if (curvature.is_empty())
-          return {best_.loss, iterations, outcome == Search::LostInRounding};
+      search(curvature.descent(from.gradient), epsilon_ * std::abs(from.loss));
+      const double gain = from.loss - best_.loss;
+      if (gain == 0 && !curvature.is_empty() && !verdict) {
+        curvature.scales = curvature.diagonal(from.gradient);
         curvature.clear();
         continue;
       }
       ++iterations;
-      if (outcome == Search::Satisfied &&
-          from.loss - best_.loss <= options.tolerance * std::abs(from.loss))
-        break;
       curvature.add(from, best_);
+      const bool has_stalled = gain <= least_gain();
+      if (has_stalled && verdict) return {best_.loss, iterations, *verdict};
+      verdict.reset();
+      if (!has_stalled && (gain > kSlow * std::abs(best_.loss) || iterations < next_sweep))
+        continue;
+      const double before = best_.loss;
+      const bool is_free = sweep(curvature, std::max(gain, least_gain()), least_gain());
+      if (has_stalled && before - best_.loss <= least_gain()) verdict = is_free;
+      next_sweep = iterations + 10 * swept;
     }
     return {best_.loss, iterations, true};
   }
 
  private:
-  enum class Search { Satisfied, LostInRounding, Blocked };
+  static constexpr int64_t kMostSwept = 64;
 
   double steepness() const {
     return best_.x.numel() == 0 ? 0 : max(abs(best_.gradient)).item<double>();
@@ -151,33 +180,67 @@ class Descent {
 
   Probe probe(const Tensor& from, const Tensor& direction, double distance) {
     try {
-      const Tensors found = objective_(from + distance * direction);
+      const Tensors found = objective_({from + distance * direction});
       // An x that has overflowed gives a NaN slope.
       const Tensor slope = dot(found[2] + 0 * found[1], direction);
       return {distance, found[0].item<double>(), slope.item<double>(), found[1], found[2]};
-    } catch (const Error&) {
+    } catch (const RefusedValue&) {
       return {distance};
     }
   }
 
-  // Moves best_ along the direction, if possible until the strong Wolfe conditions hold.
-  Search search(const Tensor& direction) {
-    constexpr double kLeastDecrease = 1e-4, kMostSlope = 0.9, kGrowth = 4;
+  // Searches along each parameter, or along those whose relative change promises most. A first step
+  // aims at that gain. False if one of them is blocked.
+  bool sweep(Curvature& curvature, double gain, double least_gain) {
+    if (steepness() == 0) return true;
+    const auto x = best_.x.to_vector<double>(), gradient = best_.gradient.to_vector<double>();
+    const auto size_of_parameter = [&](int64_t i) { return x[i] != 0 ? std::abs(x[i]) : 1; };
+    std::vector<int64_t> order(x.size());
+    std::iota(order.begin(), order.end(), 0);
+    const auto last = order.begin() + std::min(std::ssize(order), kMostSwept);
+    std::ranges::partial_sort(order, last, std::greater(), [&](int64_t i) {
+      return std::abs(gradient[i]) * size_of_parameter(i);
+    });
+
+    auto scales = curvature.diagonal(best_.gradient).to_vector<double>();
+    bool is_free = true;
+    for (const int64_t i : std::span(order.begin(), last)) {
+      const auto slope = select(best_.gradient, 0, i).item<double>();
+      if (slope == 0) continue;
+      const double length = std::clamp(gain / std::abs(slope), DBL_EPSILON * std::abs(x[i]),
+                                       size_of_parameter(i) / 100);
+      const Tensor direction =
+          pad(tensor({std::copysign(length, -slope)}, best_.x.device()), i, std::ssize(x) - 1 - i);
+      const std::optional<Probe> level = search(direction, least_gain);
+      is_free &= level.has_value();
+      if (!level) continue;
+      const double scale = (select(level->x, 0, i).item<double>() - x[i]) /
+                           (select(level->gradient, 0, i).item<double>() - slope);
+      if (scale > 0 && std::isfinite(scale)) scales[i] = scale;
+    }
+    curvature.scales = tensor(scales, best_.x.device());
+    return is_free;
+  }
+
+  // Moves best_ along the direction, if possible until the strong Wolfe conditions hold, or until
+  // no more than `least_gain` is left to find. Returns the last place where the slope had levelled
+  // off. There is none if the search was blocked.
+  std::optional<Probe> search(const Tensor& direction, double least_gain) {
+    constexpr double kLeastDecrease = 1e-4, kMostSlope = 0.9, kGrowth = 4, kNoise = 64;
     constexpr int kMostProbes = 50;
     best_.distance = 0;
     best_.slope = dot(best_.gradient, direction).item<double>();
     const Probe start = best_;
-    if (!(start.slope < 0)) return Search::Blocked;
-    std::optional<Probe> beyond;
-    bool has_levelled = false;
+    if (!(start.slope < 0)) return {};
+    std::optional<Probe> beyond, level;
     double distance = 1 / kGrowth;
     for (int count = 0; count < kMostProbes; ++count) {
       distance = beyond ? distance_between(best_, *beyond) : kGrowth * distance;
       const Probe trial = probe(start.x, direction, distance);
-      has_levelled |= trial.is_usable() && trial.slope >= kMostSlope * start.slope;
+      if (trial.is_usable() && trial.slope >= kMostSlope * start.slope) level = trial;
       // A step that rounding hides is too short, not too long.
-      if (!beyond && !has_levelled &&
-          std::abs(trial.loss - best_.loss) <= 4 * epsilon_ * std::abs(best_.loss))
+      if (!beyond && !level && trial.loss >= best_.loss &&
+          trial.loss - best_.loss <= kNoise * epsilon_ * std::abs(best_.loss))
         continue;
       if (!trial.is_usable() || trial.loss >= best_.loss ||
           trial.loss > start.loss + kLeastDecrease * trial.distance * start.slope) {
@@ -185,13 +248,13 @@ class Descent {
       } else {
         if (trial.slope * (trial.distance - best_.distance) >= 0) beyond = best_;
         best_ = trial;
-        if (std::abs(trial.slope) <= -kMostSlope * start.slope) return Search::Satisfied;
+        if (std::abs(trial.slope) <= -kMostSlope * start.slope) break;
       }
-      if (beyond && std::abs((beyond->distance - best_.distance) * start.slope) <=
-                        epsilon_ * std::abs(start.loss))
+      if (beyond && beyond->is_usable() &&
+          std::abs((beyond->distance - best_.distance) * start.slope) <= least_gain)
         break;
     }
-    return has_levelled ? Search::LostInRounding : Search::Blocked;
+    return level;
   }
 
   double epsilon_ = 0;

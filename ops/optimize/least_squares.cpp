@@ -5,14 +5,13 @@
 #include <reel/ops/fitting.h>
 #include <reel/ops/matrices.h>
 #include <reel/ops/reductions.h>
-
-#include <numeric>
+#include <reel/ops/roll.h>
 
 #include "core/program/recorder.h"
 #include "ops/array/conform.h"
 #include "ops/optimize/derivatives.h"
+#include "ops/optimize/linear_model.h"
 #include "ops/optimize/objective.h"
-#include "ops/optimize/triangle.h"
 
 namespace reel {
 
@@ -21,98 +20,6 @@ using namespace detail;
 namespace {
 
 constexpr const char* kLeastSquares = "least_squares";
-
-double squared_length(const Numbers& x) {
-  return std::inner_product(x.begin(), x.end(), x.begin(), 0.0);
-}
-
-Numbers each_times(Numbers x, const Numbers& factors) {
-  std::ranges::transform(x, factors, x.begin(), std::multiplies());
-  return x;
-}
-
-struct Move {
-  Numbers change;
-  double length;    // in the parameters' scales
-  double promised;  // decrease of the sum of squares
-  Triangle damped;
-};
-
-// The residuals as a linear function of the parameters' change.
-class LinearModel {
- public:
-  /// `factor` is of the Jacobian, with the residuals as one more column. Each scale grows to its
-  /// column's length, so that the parameters' units do not matter.
-  LinearModel(Triangle factor, Numbers& scales, double epsilon) : factor_(std::move(factor)) {
-    constexpr double kRoundings = 64;
-    for (int64_t j = 0; j < count(); ++j) {
-      double length = 0;
-      for (int64_t i = 0; i <= j; ++i) length = std::hypot(length, factor_(i, j));
-      const bool is_idle = length < 2 * std::sqrt(DBL_MIN);
-      is_singular_ |= is_idle || factor_(j, j) <= kRoundings * epsilon * length;
-      if (!is_idle) scales[j] = std::max(scales[j], length);
-      scales_.push_back(scales[j] > 0 ? scales[j] : 1);
-    }
-    // This keeps a step out of the directions that only rounding defines.
-    if (is_singular_) least_damping_ = epsilon;
-  }
-
-  bool is_singular() const { return is_singular_; }
-  double length_of(const Numbers& x) const {
-    return std::sqrt(squared_length(each_times(x, scales_)));
-  }
-
-  /// The best that is not much longer than `radius`. Newton's method finds the damping for that.
-  Move move_within(double radius) const {
-    constexpr int kMostTries = 30;
-    double damping = least_damping_;
-    for (int tries = 1;; ++tries) {
-      const Triangle damped =
-          factor_.stacked_on(each_times(Numbers(count(), std::sqrt(damping)), scales_));
-      Numbers change(count());
-      for (int64_t i = 0; i < count(); ++i) change[i] = -damped(i, count());
-      change = damped.solve(std::move(change));
-      const double length = length_of(change);
-      if (!(length > 1.1 * radius) || tries == kMostTries)
-        return {change, length,
-                squared_length(factor_.times(change)) + 2 * damping * length * length, damped};
-      const double rate =
-          squared_length(damped.solve_transposed(each_times(each_times(change, scales_), scales_)));
-      damping += (length / radius - 1) * length * length / rate;
-    }
-  }
-
-  /// The change that follows a curved valley where `move` went straight on: it is corrected for how
-  /// the residuals there differ from the model's. `pull` is J' times those residuals.
-  std::optional<Numbers> bent(const Move& move, Numbers pull) const {
-    constexpr double kLongestCorrection = 0.5, kLeastGain = 0.05;
-    const Numbers moved = factor_.times(move.change);
-    for (int64_t j = 0; j < count(); ++j) {
-      for (int64_t i = 0; i <= j; ++i) pull[j] -= factor_(i, j) * (factor_(i, count()) + moved[i]);
-    }
-    pull = move.damped.solve_transposed(std::move(pull));
-    // A correction that promises little is not worth an evaluation.
-    if (squared_length(pull) < kLeastGain * move.promised) return {};
-    Numbers change = move.damped.solve(std::move(pull));
-    if (!(length_of(change) <= kLongestCorrection * move.length)) return {};
-    std::ranges::transform(move.change, change, change.begin(), std::minus());
-    return change;
-  }
-
-  /// The inverse of J'J.
-  Tensor spread(Device device) const {
-    const Tensor inverse = factor_.inverse(count(), device);
-    return matmul(inverse, transpose(inverse, 0, 1));
-  }
-
- private:
-  int64_t count() const { return factor_.size() - 1; }
-
-  Triangle factor_;
-  Numbers scales_;
-  bool is_singular_ = false;
-  double least_damping_ = 0;
-};
 
 struct Trial {
   Tensor x, residuals;
@@ -123,39 +30,35 @@ class Fitter {
  public:
   Fitter(const UnaryFunction& function, const Tensor& start)
       : function_(function),
-        residuals_([this](const Tensor& x) {
-          const Tensor all = checked_residuals(x);
+        residuals_([this](const Tensors& x) {
+          const Tensor all = checked_residuals(x[0]);
           // An x that is not finite gives NaN.
-          return Tensors{all, sum(square(all)) + sum(0 * x)};
+          return Tensors{all, sum(square(all)) + sum(0 * x[0])};
         }),
-        slopes_([this](const Tensor& x) { return rows_and_gram(x); }),
-        scales_(start.numel()),
+        slopes_([this](const Tensors& x) { return Tensors{some_columns(x[0], x[1])}; }),
         best_(evaluate(clone(start))) {
     if (!std::isfinite(best_.sum_of_squares))
       fail(kLeastSquares, "the start and its residuals must be finite, got a sum of squares of ",
            best_.sum_of_squares);
-    linearize_here();
   }
 
+  // The first moves may be as long as the residuals. If that ends badly, as when a parameter has
+  // been thrown to where it does nothing, the fit starts again with moves that are short beside x.
   Fit run(LeastSquaresOptions options) {
-    int64_t iterations = 0;
-    bool has_converged = false;
-    if (model_) radius_ = std::max(length_of_x(), std::sqrt(best_.sum_of_squares));
-    while (model_) {
-      const Move full = model_->move_within(INFINITY);
-      has_converged = is_negligible(full, options.tolerance);
-      if (iterations == options.max_iterations) break;
-      if (has_converged) {
-        // The last full step doubles the correct digits, and is too short to change the model.
-        iterations += take(try_change(full.change)) ? 1 : 0;
-        break;
+    constexpr double kCaution = 0.1;
+    const Trial start = best_;
+    restart_at(start);
+    const double cautious = model_ ? kCaution * length_of_x() : 0;
+    bool has_converged = descend(options);
+    if (!has_converged && cautious > 0 && iterations_ < options.max_iterations) {
+      const Trial first_end = best_;
+      restart_at(start);
+      radius_ = cautious;
+      has_converged = descend(options);
+      if (first_end.sum_of_squares < best_.sum_of_squares) {
+        restart_at(first_end);
+        has_converged = false;
       }
-      if (!find_move(full)) {
-        has_converged = is_negligible(full, std::sqrt(epsilon_));
-        break;
-      }
-      ++iterations;
-      linearize_here();
     }
     const int64_t size = best_.x.numel();
     const bool is_regular = model_ && !model_->is_singular();
@@ -163,11 +66,42 @@ class Fitter {
                                   ? model_->spread(best_.x.device()) *
                                         (best_.sum_of_squares / static_cast<double>(count_ - size))
                                   : reel::full({size, size}, INFINITY, best_.x.options());
-    return {best_.x, cast(covariance, best_.x.dtype()), best_.sum_of_squares, iterations,
-            has_converged && is_regular};
+    return {best_.x, cast(covariance, best_.x.dtype()), best_.sum_of_squares, iterations_,
+            has_converged};
   }
 
  private:
+  void restart_at(const Trial& trial) {
+    best_ = trial;
+    scales_.assign(trial.x.numel(), 0);
+    linearize_here();
+    if (model_) radius_ = std::max(length_of_x(), std::sqrt(best_.sum_of_squares));
+  }
+
+  // Returns whether it has converged.
+  bool descend(LeastSquaresOptions options) {
+    while (model_) {
+      const Move full = model_->move_within(INFINITY);
+      const bool is_settled = is_negligible(full, options.tolerance),
+                 may_move = iterations_ < options.max_iterations;
+      if (!is_settled && !may_move) return false;
+      if (!is_settled && find_move(full)) {
+        ++iterations_;
+        linearize_here();
+      } else if (const auto lower = find_plain_step(options.tolerance)) {
+        if (!may_move) return false;
+        ++iterations_;
+        restart_at(*lower);
+      } else {
+        const bool is_near = is_settled || is_negligible(full, std::sqrt(epsilon_));
+        // The last full step doubles the correct digits, and is too short to change the model.
+        if (is_settled && may_move && take(try_change(full.change))) ++iterations_;
+        return is_near && !model_->is_singular();
+      }
+    }
+    return false;
+  }
+
   Tensor checked_residuals(const Tensor& x) {
     const Tensor found = function_(x);
     require_defined(kLeastSquares, "the function's result", found);
@@ -179,37 +113,61 @@ class Fitter {
     return all;
   }
 
-  Tensors rows_and_gram(const Tensor& x) {
+  // Columns from `first` on, going round, and then the residuals. A recording holds only as many as
+  // keep it small, and is replayed for the others.
+  Tensor some_columns(const Tensor& x, const Tensor& first) {
+    constexpr int64_t kMostCommands = 5000;
     Linearized at_x = linearize(
         kLeastSquares, [this](const Tensor& at) { return checked_residuals(at); }, x,
         Linearized::Use::PushOrPull);
     if (!at_x.moving()[0])
       fail(kLeastSquares,
            "the residuals do not depend on x; compute them from the function's argument");
-    Tensors all = columns_of(at_x, x);
-    all.push_back(at_x.outputs()[0]);
-    const Tensor rows = stack(all, 0);
-    return {rows, matmul(rows, transpose(rows, 0, 1))};
+    const Tensor& residuals = at_x.outputs()[0];
+    const Recorder* recorder = Recorder::current();
+    const int64_t most = recorder != nullptr ? kMostCommands + 2 * recorder->command_count() : 0;
+    Tensors rows;
+    for (const Tensor& unit : unbind(roll(eye(x.numel(), x.options()), first, 1))) {
+      const Tensor column = at_x.push({reshape(unit, x.shape())})[0];
+      rows.push_back(column.defined() ? column : zeros_like(residuals));
+      if (recorder != nullptr && recorder->command_count() > most) break;
+    }
+    rows.push_back(residuals);
+    return stack(rows, 0);
   }
 
   // There is no model where the Jacobian is not finite.
   void linearize_here() {
     model_.reset();
     jacobian_ = {};
-    const Tensors found = slopes_(best_.x);
-    if (!std::isfinite(sum(found[1]).item<double>())) return;
-    model_.emplace(Triangle::of_rows(found[0], found[1]), scales_, epsilon_);
-    jacobian_ = slice(found[0], 0, 0, -1);
+    const int64_t size = best_.x.numel();
+    const auto from = [&](int64_t first) {
+      return slopes_({best_.x, full({}, first, {DType::Int64, best_.x.device()})})[0];
+    };
+    Tensor rows = from(0);
+    if (const int64_t batch = rows.shape()[0] - 1; batch < size) {
+      Tensors parts;
+      for (int64_t first = 0; first < size; first += batch)
+        parts.push_back(
+            slice(first == 0 ? rows : from(first), 0, 0, std::min(batch, size - first)));
+      parts.push_back(slice(rows, 0, batch, batch + 1));
+      rows = concat(parts, 0);
+    }
+    const Tensor gram = matmul(rows, transpose(rows, 0, 1));
+    if (!std::isfinite(sum(gram).item<double>())) return;
+    model_.emplace(Triangle::of_rows(rows, gram), scales_, epsilon_);
+    jacobian_ = slice(rows, 0, 0, -1);
   }
 
   double length_of_x() const { return model_->length_of(best_.x.to_vector<double>()); }
 
   bool is_negligible(const Move& move, double share) const {
-    return move.promised <= share * best_.sum_of_squares || move.length <= share * length_of_x();
+    return move.promised <= share * best_.sum_of_squares ||
+           model_->effect_of(move.change) <= share * model_->effect_of(best_.x.to_vector<double>());
   }
 
   Trial evaluate(const Tensor& x) {
-    const Tensors found = residuals_(x);
+    const Tensors found = residuals_({x});
     return {x, found[0], found[1].item<double>()};
   }
 
@@ -217,7 +175,7 @@ class Fitter {
     const Tensor& x = best_.x;
     try {
       return evaluate(cast(widened(x) + tensor(change, x.shape(), x.device()), x.dtype()));
-    } catch (const Error&) {
+    } catch (const RefusedValue&) {
       return {};
     }
   }
@@ -226,6 +184,23 @@ class Fitter {
     if (!(trial.sum_of_squares < best_.sum_of_squares)) return false;
     best_ = trial;
     return true;
+  }
+
+  // A trust region in scales that no longer hold can hide progress that one parameter alone makes.
+  std::optional<Trial> find_plain_step(double tolerance) {
+    const double least = least_progress(tolerance, epsilon_) * best_.sum_of_squares;
+    const Numbers x = best_.x.to_vector<double>();
+    for (int64_t j = 0; j < std::ssize(x); ++j) {
+      const double shortest = std::max(tolerance, epsilon_of(best_.x.dtype())) * std::abs(x[j]);
+      auto [length, promised] = model_->plain_step(j);
+      for (; promised > least && std::abs(length) > shortest; length /= 4, promised /= 4) {
+        Numbers change(x.size());
+        change[j] = length;
+        const Trial trial = try_change(change);
+        if (trial.sum_of_squares < best_.sum_of_squares - least) return trial;
+      }
+    }
+    return {};
   }
 
   // Tries ever shorter moves, and fits the radius to how well the model foretold them.
@@ -254,6 +229,7 @@ class Fitter {
 
   const UnaryFunction& function_;
   int64_t count_ = 0;  // of residuals
+  int64_t iterations_ = 0;
   double epsilon_ = 0, radius_ = 0;
   Objective residuals_, slopes_;
   Numbers scales_;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/launch/fault.h"
 #include "core/tensor/dtypes.h"
 
 namespace reel::detail {
@@ -14,14 +15,16 @@ namespace reel::detail {
 /// It is replayed if it can be recorded. If not, it runs eagerly, which brings any real error out.
 class Objective {
  public:
-  using Body = std::function<Tensors(const Tensor&)>;
+  using Body = std::function<Tensors(const Tensors&)>;
 
   explicit Objective(const Body& body) : body_(body), graph_(body, {.audit = Audit::Never}) {}
 
-  Tensors operator()(const Tensor& x) {
+  Tensors operator()(const Tensors& x) {
     if (std::exchange(is_first_call_, false)) {
       try {
         return graph_(x);
+      } catch (const RefusedValue&) {
+        throw;
       } catch (const Error&) {
         is_eager_ = true;
       }
@@ -37,6 +40,11 @@ class Objective {
 
 inline double epsilon_of(DType dtype) {
   return real_dtype(dtype) == DType::Float32 ? FLT_EPSILON : DBL_EPSILON;
+}
+
+/// The share of a loss that a step must remove to count as progress.
+inline double least_progress(double tolerance, double epsilon) {
+  return std::max(tolerance, 4 * epsilon);
 }
 
 inline void check_limits(const char* op, int64_t max_iterations, double tolerance) {

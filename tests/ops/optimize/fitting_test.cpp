@@ -239,5 +239,53 @@ TEST_P(Fits, RefuseBadInputAndChangeNothing) {
   EXPECT_LE(x.to_vector<double>()[0], 0);
 }
 
+TEST_P(Fits, ThrowTheUsersMistakeInALaterTrial) {
+  const auto breaks_later = [&](const Tensor& p) {
+    return p.to_vector<double>()[0] > 1 ? p + ones({2, 3}, f64()) + ones({2}, f64()) : p - 5;
+  };
+  const Tensor x = parameter(make({0}));
+  EXPECT_ERROR("broadcast", least_squares(breaks_later, x));
+  EXPECT_ERROR("broadcast", lbfgs({x}, [&] { return sum(square(breaks_later(x))); }));
+  EXPECT_LE(x.item<double>(), 1);
+}
+
+TEST(HostFits, TakeParametersInTheirOwnUnits) {
+  manual_seed(0);
+  const Tensor noise = randn({8000});
+  const auto peak = [&](const Tensor& p) {
+    const Tensors each = unbind(p);
+    return sosfilt(unsqueeze(biquad(Biquad::Peak, each[0], each[1], each[2], 48000), 0), noise);
+  };
+  const Tensor truth = tensor({5000.0F, 1.5F, 6.0F}), target = peak(truth),
+               p = parameter(tensor({2000.0F, 0.7F, 3.0F}));
+  EXPECT_TRUE(lbfgs({p}, [&] { return mse_loss(peak(p), target); }).converged);
+  EXPECT_TRUE(holds(p / truth, {1, 1, 1}, 1e-4));
+
+  const auto fit_decay = [](double size, double rate, const Tensor& t) {
+    return least_squares(
+        [&](const Tensor& q) {
+          return select(q, 0, 0) * exp(select(q, 0, 1) * t) - size * exp(rate * t);
+        },
+        tensor({1.0, rate < -1 ? -1.0 : 1.0}));
+  };
+  const Fit loud = fit_decay(32768, -1.5, linspace(0, 3, 40, {DType::Float64}));
+  EXPECT_TRUE(loud.converged && holds(loud.x, {32768, -1.5}, 1e-8));
+  const Fit steep = fit_decay(2, -0.05, linspace(0, 80, 20, {DType::Float64}));
+  EXPECT_TRUE(!steep.converged || holds(steep.x, {2, -0.05}, 1e-8));
+}
+
+TEST(HostFits, TakeALongFunctionsJacobianInParts) {
+  manual_seed(0);
+  const Options wide{DType::Float64};
+  const Tensor x = randn({1, 100, 1}, wide), truth = 0.5 * randn({80}, wide);
+  const auto layer = [&](const Tensor& p) {
+    return lstm(x, {reshape(slice(p, 0, 0, 16), {16, 1}), reshape(slice(p, 0, 16, 80), {16, 4})}).y;
+  };
+  const Tensor y = layer(truth);
+  const Fit fit = least_squares([&](const Tensor& p) { return layer(p) - y; }, truth + 0.01,
+                                {.max_iterations = 4});
+  EXPECT_LT(fit.sum_of_squares, 1e-3 * sum(square(layer(truth + 0.01) - y)).item<double>());
+}
+
 }  // namespace
 }  // namespace reel::test

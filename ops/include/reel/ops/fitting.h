@@ -2,7 +2,8 @@
 // must depend only on tensors. One that cannot be recorded, as when it reads a value, runs eagerly.
 //
 // The start must give finite values. Later, a trial that gives NaN or infinity, or whose values an
-// op refuses, is a step too long. Each fit ends at the best point that it has seen.
+// op refuses, is a step too long; any other error is thrown. Each fit ends at the best point that
+// it has seen.
 #pragma once
 
 #include <reel/ops/derivatives.h>
@@ -15,8 +16,9 @@ struct Minimum {
   bool converged;
 };
 
-/// The fit has converged once a full step lowers the loss by less than `tolerance` of itself, the
-/// gradient is below `tolerance` and that share of the first one, or rounding hides any progress.
+/// The fit has converged once neither a full step nor one along a single parameter lowers the loss
+/// by `tolerance` of itself, or by more than rounding. Near a loss of 0, a gain below tolerance^2
+/// of both 1 and the first loss counts as none. Of more than 64 parameters, 64 are tried singly.
 struct LbfgsOptions {
   int64_t max_iterations = 200, history = 20;
   double tolerance = 1e-10;
@@ -38,7 +40,8 @@ struct Fit {
 };
 
 /// The fit has converged once a Gauss-Newton step would change the sum of squares or x by less than
-/// `tolerance` of itself, or rounding hides any progress.
+/// `tolerance` of itself, or rounding hides any progress, and no step along one parameter does
+/// more.
 struct LeastSquaresOptions {
   int64_t max_iterations = 500;
   double tolerance = 1e-12;

@@ -13,8 +13,9 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
 /// The x for which a x = b, for a [..., N, N] and b [..., N, K] or [N], with the leading axes
-/// broadcast. N may be 256. It is found in double, with row pivoting. A matrix that is singular to
-/// that precision throws, on a GPU at the next wait.
+/// broadcast. N may be 256. It is found in double, with row pivoting. A pivot of exactly 0 throws,
+/// on a GPU at the next wait. As in NumPy, rounding lets some singular matrices through, with a
+/// huge x.
 Tensor solve(const Tensor& a, const Tensor& b);
 
 /// The exponential of a [..., N, N], found in double. It throws if the magnitudes in a row add up
