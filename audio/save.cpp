@@ -115,6 +115,8 @@ void save_audio(const std::filesystem::path& path, const Audio& audio) {
   if (!file) refuse(sf_strerror(nullptr));
   // The peak's chunk holds the time of day. With clipping on, full scale is that of reading.
   sf_command(file.get(), SFC_SET_ADD_PEAK_CHUNK, nullptr, SF_FALSE);
+  // The header is now shorter, and what is left of the first would count as samples.
+  memory.bytes.resize(memory.position);
   sf_command(file.get(), SFC_SET_CLIPPING, nullptr, SF_TRUE);
   constexpr int64_t kBlock = 4096;  // The Vorbis encoder keeps a whole block on the stack.
   const auto* samples = reinterpret_cast<const float*>(bytes_of(interleaved).data());

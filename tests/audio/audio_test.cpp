@@ -75,5 +75,56 @@ TEST(AudioFiles, StayWholeWhenSavingFails) {
   EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(folder / ".")), 1);
 }
 
+TEST(AudioFiles, KeepTheirLengthHoweverShort) {
+  const ScratchFolder folder;
+  for (const char* name : {"a.wav", "a.w64", "a.rf64", "a.aiff", "a.aifc", "a.caf", "a.au",
+                           "a.flac", "a.ogg", "a.opus", "a.mp3"}) {
+    for (const int64_t channels : {1, 2}) {
+      for (const int64_t length : {1, 2, 3, 5, 7}) {
+        const Tensor samples = tones(channels, length);
+        save_audio(folder / name, {samples, 48000});
+        EXPECT_EQ(load_audio(folder / name).samples.shape(), samples.shape()) << name;
+      }
+    }
+  }
+}
+
+TEST(AudioFiles, AreJudgedByTheirSamplesWhateverMetadataStandsRoundThem) {
+  using namespace std::string_literals;
+  const ScratchFolder folder;
+  manual_seed(0);
+  const Tensor samples = rand({1, 6000}) - 0.5;
+  save_audio(folder / "a.wav", {samples, 8000});
+  std::string bytes = folder.read("a.wav");
+  const std::string comment = "LIST\x78\7\0\0INFOICMT\x6c\7\0\0"s + std::string(1900, 'c');
+  bytes.insert(bytes.find("data"), comment);
+  const auto load = [&](const std::string& text) {
+    return load_audio(folder.write("b.wav", text)).samples;
+  };
+  for (const std::string& tail : {""s, comment + comment + comment, std::string(5000, '\0'),
+                                  "ID3" + std::string(5000, '\xff')})
+    EXPECT_TRUE(identical(load(bytes + tail), samples));
+  EXPECT_ERROR("truncated", load(bytes.substr(0, bytes.size() / 2)));
+  EXPECT_TRUE(
+      identical(load(bytes.replace(bytes.find("data") + 4, 4, "\xff\xff\xff\xff")), samples));
+}
+
+TEST(AudioFiles, ThatWereNeverFinishedAreWholeOrRefused) {
+  const ScratchFolder folder;
+  manual_seed(0);
+  const Tensor samples = rand({1, 6000}) - 0.5;
+  for (const char* name : {"a.wav", "a.w64", "a.rf64", "a.aiff", "a.caf", "a.au"}) {
+    for (const int64_t stated : {0, 1000}) {
+      save_audio(folder / name, {slice(samples, 1, 0, stated), 8000});
+      const std::string early = folder.read(name);
+      save_audio(folder / name, {samples, 8000});
+      const auto path = folder.write(name, early + folder.read(name).substr(early.size()));
+      EXPECT_TRUE(throws([&] { load_audio(path); }, "a recorder has crashed") ||
+                  identical(load_audio(path).samples, samples))
+          << name << ' ' << stated;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace reel::test

@@ -13,7 +13,8 @@ struct Audio {
 };
 
 /// Reads whatever libsndfile does, such as WAV, AIFF, FLAC, Ogg and MP3, whatever the file's name.
-/// It throws, naming the cause, for a file that is missing, empty, truncated or not audio.
+/// It throws, naming the cause, for a file that is missing, empty, truncated, unfinished or not
+/// audio.
 Audio load_audio(const std::filesystem::path& path, Device device = Device::cpu());
 
 /// The samples may be [T] too, of any real dtype and on any device. The extension chooses the
