@@ -13,7 +13,8 @@ Tensor Amp::operator()(const Tensor& x, const Tensors& states) const {
   const auto last = [](const Tensor& h, int64_t count) {
     return slice(h, 2, h.shape()[2] - count, h.shape()[2]);
   };
-  const int64_t kept = x.shape()[2] - (states.empty() ? reach() - (head.shape()[2] - 1) : 0);
+  const int64_t kept =
+      x.shape()[2] - (states.empty() ? reach() - (head.shape()[2] - 1) * head_dilation : 0);
   Tensor h = x * input, skip;
   for (const AmpLayer& layer : layers) {
     const Tensor z = convolve(h, layer.taps, {.bias = layer.bias, .dilation = layer.dilation});
@@ -21,7 +22,7 @@ Tensor Amp::operator()(const Tensor& x, const Tensors& states) const {
     skip = skip.defined() ? skip + last(active, kept) : last(active, kept);
     h = last(h, z.shape()[2]) + conv1d(active, layer.residual, {.bias = layer.residual_bias});
   }
-  return convolve(skip, head, {.bias = head_bias}) * head_scale;
+  return convolve(skip, head, {.bias = head_bias, .dilation = head_dilation}) * head_scale;
 }
 
 Tensors Amp::weights() const {
@@ -33,7 +34,7 @@ Tensors Amp::weights() const {
 }
 
 int64_t Amp::reach() const {
-  int64_t total = head.shape()[2] - 1;
+  int64_t total = (head.shape()[2] - 1) * head_dilation;
   for (const AmpLayer& layer : layers) total += (layer.taps.shape()[2] - 1) * layer.dilation;
   return total;
 }
@@ -70,7 +71,7 @@ std::function<Tensor(const Tensor&)> streaming(const Amp& amp, int64_t channels)
     states.push_back(zeros({channels, taps.shape()[1], (taps.shape()[2] - 1) * dilation}));
   };
   for (const AmpLayer& layer : amp.layers) add_state(layer.taps, layer.dilation);
-  add_state(amp.head, 1);
+  add_state(amp.head, amp.head_dilation);
   auto step = [amp, states](const Tensor& x) { return squeeze(amp(unsqueeze(x, 1), states), 1); };
   // The biases keep the layers busy in silence.
   step(zeros({channels, amp.reach() + 1}));

@@ -16,6 +16,7 @@ struct Amp {
   std::vector<AmpLayer> layers;
   reel::Tensor head, head_bias;  // [1, C, K] and [1]
   double head_scale = 0.01;
+  int64_t head_dilation = 1;
 
   /// In the order of a .nam file.
   reel::Tensors weights() const;

@@ -29,6 +29,12 @@ def overdrive(sound):
     return [-0.3 * math.tanh(8 * x) for x in sound]
 
 
+def with_stack(**changes):
+    model = copy.deepcopy(MODEL)
+    model["config"]["layers"][0].update(changes)
+    return model
+
+
 class Amp(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -74,12 +80,20 @@ class Amp(unittest.TestCase):
         )
         self.assertLess(ratio(played[1::2], KNOWN["output"]), 1e-12)
 
-    def test_play_amp_names_what_is_wrong(self):
-        def with_stack(**changes):
-            model = copy.deepcopy(MODEL)
-            model["config"]["layers"][0].update(changes)
-            return model
+    def test_play_amp_takes_a_dilated_head_and_settings_for_all_layers(self):
+        played = self.play(with_stack(gating_mode="none"), KNOWN["input"])
+        self.assertLess(ratio(played, KNOWN["output"]), 1e-12)
+        # A head with three zeros between its taps is the same as one dilated by 4.
+        spread = with_stack(head={"kernel_size": 61})
+        *rest, bias, scale = MODEL["weights"]
+        rows = [rest[start:][:16] for start in (-48, -32, -16)]
+        taps = [0 if i % 4 else row[i // 4] for row in rows for i in range(61)]
+        spread["weights"] = [*rest[:-48], *taps, bias, scale]
+        dilated = with_stack(head={"kernel_size": 16, "head_dilation": 4})
+        played = [self.play(each, KNOWN["input"]) for each in (dilated, spread)]
+        self.assertLess(ratio(*played), 1e-12)
 
+    def test_play_amp_names_what_is_wrong(self):
         cases = {
             "not A2: it is LSTM": {**MODEL, "architecture": "LSTM"},
             "not A2: it is a WaveNet with Tanh": with_stack(activation="Tanh"),
@@ -90,12 +104,22 @@ class Amp(unittest.TestCase):
                 **MODEL,
                 "weights": [1e99, *MODEL["weights"][1:]],
             },
+            "version \"9.0.0\"": {**MODEL, "version": "9.0.0"},
+            'unknown field "skip"': with_stack(skip=True),
+            'unknown field "stride"': with_stack(head={"kernel_size": 16, "stride": 2}),
+            'unknown field "gain"': with_stack(activation={"type": "LeakyReLU", "gain": 2}),
+            'unknown field "slimmable"': with_stack(slimmable={"method": "slice"}),
+            "not A2: it is gated": with_stack(gated=True),
+            "conv_pre_film/active is not false": with_stack(conv_pre_film=True),
+            "an entry for each layer": with_stack(kernel_sizes=[3] * 9),
+            "sample_rate must be a number": {**MODEL, "sample_rate": "4000"},
             "not a .nam file": [1, 2],
             "sample rates differ": {**MODEL, "sample_rate": 48000},
         }
         texts = {cause: json.dumps(model) for cause, model in cases.items()}
         dry = self.write("in.wav", KNOWN["input"])
-        for cause, text in (texts | {"not JSON": json.dumps(MODEL)[:-99]}).items():
+        texts |= {"not JSON": json.dumps(MODEL)[:-99], "too deeply": "[" * 200000 + "]" * 200000}
+        for cause, text in texts.items():
             (self.folder / "m.nam").write_text(text)
             self.assertIn(cause, self.run_program("play_amp", "m.nam", dry, "o.wav", status=1))
             self.assertFalse((self.folder / "o.wav").exists())
