@@ -34,10 +34,10 @@ struct Complex {
     if (b.im == 0) return {a.re / b.re, a.im / b.re};
     if (std::fabs(b.re) >= std::fabs(b.im)) {
       const T ratio = b.im / b.re, scale = b.re + b.im * ratio;
-      return {(a.re + a.im * ratio) / scale, (a.im - a.re * ratio) / scale};
+      return {(a.re + unfused(a.im * ratio)) / scale, (a.im - unfused(a.re * ratio)) / scale};
     }
     const T ratio = b.re / b.im, scale = b.re * ratio + b.im;
-    return {(a.re * ratio + a.im) / scale, (a.im * ratio - a.re) / scale};
+    return {(unfused(a.re * ratio) + a.im) / scale, (unfused(a.im * ratio) - a.re) / scale};
   }
   REEL_HD friend bool operator==(Complex a, Complex b) { return a.re == b.re && a.im == b.im; }
   REEL_HD Complex& operator+=(Complex other) { return *this = *this + other; }

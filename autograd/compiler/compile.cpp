@@ -7,10 +7,22 @@ namespace reel::detail {
 Program compile(Program program) {
   // The passes take different buffers for different memory.
   if (writes_to_an_alias(program)) return program;
-  program = drop_dead_commands(simplify(std::move(program)));
-  program = drop_dead_commands(recompute(fuse(std::move(program))));
-  if (program.device.is_cuda()) return replace_zeroed_gradients(std::move(program));
-  return slice_stretches(std::move(program), num_threads());
+  const auto apply = [&](const char* name, auto pass) {
+    program = pass(std::move(program));
+    if (compiler_settings().verifies) verify(program, name);
+  };
+  apply("simplify", simplify);
+  apply("drop_dead_commands", drop_dead_commands);
+  apply("fuse", fuse);
+  apply("recompute", recompute);
+  apply("drop_dead_commands", drop_dead_commands);
+  if (program.device.is_cuda()) {
+    apply("replace_zeroed_gradients", replace_zeroed_gradients);
+  } else {
+    apply("slice_stretches",
+          [](Program whole) { return slice_stretches(std::move(whole), num_threads()); });
+  }
+  return program;
 }
 
 }  // namespace reel::detail

@@ -5,6 +5,7 @@
 
 #include "autograd/compiler/compiler.h"
 #include "autograd/compiler/loop.h"
+#include "core/program/passes.h"
 
 namespace reel::detail {
 namespace {
@@ -39,10 +40,12 @@ class Fuser {
 
  private:
   static constexpr int kNone = -1;
+  // Between the positions that commands start at, so that others can be moved in between.
+  static constexpr int64_t kSpacing = 1 << 20;
 
   struct Group {
     std::optional<Loop> loop;
-    double position;
+    int64_t position;
     int merged_into;
     bool has_merged = false;
     std::vector<int> before = {}, after = {};  // what it depends on, and the reverse
@@ -69,10 +72,8 @@ class Fuser {
   void add(const Command& command) {
     const auto index = static_cast<int>(groups_.size());
     Group& group =
-        groups_.emplace_back(Group{Loop::of(command, program_.device), 1.0 * index, index});
-    // Other kernels may throw, and what was written before then must be as in eager code.
-    if (!group.loop || writes_outside(program_, command))
-      depend(index, std::exchange(last_ordered_, index));
+        groups_.emplace_back(Group{Loop::of(command, program_.device), index * kSpacing, index});
+    if (is_observable(program_, command)) depend(index, std::exchange(last_ordered_, index));
 
     std::vector<int> producers, neighbours;
     for (const BufferAccess& use : command.accesses) {
@@ -166,9 +167,9 @@ class Fuser {
 
   // Waiting keeps a group's inputs alive, so one that holds many large ones does not.
   bool can_wait_for(int first, int second) {
-    constexpr int64_t kLargeBytes = 256 << 10, kMostHeld = 4;
+    constexpr int64_t kMostHeld = 4;
     const Group& early = groups_[first];
-    const double position = groups_[second].position;
+    const int64_t position = groups_[second].position;
     for (const int edge : early.after) {
       const int user = find(edge);
       if (user != first && user != second && groups_[user].position <= position) return false;
@@ -177,23 +178,23 @@ class Fuser {
              if (node.opcode != Opcode::Load) return false;
              const int buffer = early.loop->view_of(node).buffer;
              return program_.buffers[buffer].role == Buffer::Role::Temporary &&
-                    program_.buffers[buffer].bytes >= kLargeBytes && uses_[buffer].last < position;
+                    program_.buffers[buffer].bytes >= compiler_settings().cache_bytes &&
+                    uses_[buffer].last * kSpacing < position;
            }) <= kMostHeld;
   }
 
-  // Into the gap between what they need and `first`. False if that has become too narrow to count
-  // in.
+  // Into the gap between what they need and `first`. False if that is used up.
   bool move_before(std::vector<int>& moved, int first) {
-    const double end = groups_[first].position;
-    double begin = end - 1;
+    const int64_t end = groups_[first].position;
+    int64_t begin = end - kSpacing;
     for (const int group : moved) {
       for (const int edge : groups_[group].before) {
-        if (const double position = groups_[find(edge)].position; position < end)
+        if (const int64_t position = groups_[find(edge)].position; position < end)
           begin = std::max(begin, position);
       }
     }
-    const double step = (end - begin) / static_cast<double>(moved.size() + 1);
-    if (step < 1e-6) return false;
+    const int64_t step = (end - begin) / (std::ssize(moved) + 1);
+    if (step == 0) return false;
     std::ranges::sort(moved, {}, [&](int group) { return groups_[group].position; });
     for (const int group : moved) groups_[group].position = begin += step;
     return true;

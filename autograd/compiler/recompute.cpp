@@ -5,6 +5,7 @@
 
 #include "autograd/compiler/compiler.h"
 #include "autograd/compiler/loop.h"
+#include "core/program/passes.h"
 
 namespace reel::detail {
 namespace {
@@ -13,8 +14,6 @@ using Node = Loop::Node;
 
 // Costs are roughly the cycles that 16 elements take, and memory's are for each byte of an element.
 constexpr double kLoadCost = 3, kStoreCost = 4;
-// Less than this stays in cache, where storing it costs little.
-constexpr int64_t kFewestElements = 1 << 16;
 
 template <class... Functions>
 bool is_one_of(int function) {
@@ -39,7 +38,8 @@ class Recomputer {
   explicit Recomputer(Program& program) : program_(program), uses_(uses_of(program)) {
     for (const Command& command : program.commands) {
       const bool is_large = std::ranges::any_of(command.accesses, [](const BufferAccess& use) {
-        return layout_of(use).count >= kFewestElements;
+        // Less stays in cache, where storing it costs little.
+        return layout_of(use).count * int64_t{sizeof(float)} >= compiler_settings().cache_bytes;
       });
       loops_.push_back(is_large ? Loop::of(command, program.device) : std::nullopt);
     }

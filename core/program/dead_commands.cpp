@@ -13,9 +13,7 @@ Program drop_dead_commands(Program program) {
     const auto matters = [&](const BufferAccess& use) {
       return use.writes() && is_needed[use.buffer];
     };
-    const bool must_run = command.type->checks_values || command.type->communicates() ||
-                          std::ranges::none_of(command.accesses, &BufferAccess::writes);
-    if (!must_run && std::ranges::none_of(command.accesses, matters)) continue;
+    if (!command.must_run() && std::ranges::none_of(command.accesses, matters)) continue;
     for (const BufferAccess& use : command.accesses) {
       if (use.access == Access::Read || use.access == Access::Update) {
         if (use.buffer != kNoBuffer) is_needed[use.buffer] = true;

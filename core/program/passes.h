@@ -8,6 +8,20 @@
 
 namespace reel::detail {
 
+/// For tests, which change these while nothing is being compiled.
+struct CompilerSettings {
+  /// What one command may touch so that the next still finds it in the second-level cache. Work
+  /// that is larger gets sliced, or computed again instead of stored.
+  int64_t cache_bytes = 256 << 10;
+  bool verifies = false;
+};
+CompilerSettings& compiler_settings();
+
+/// Throws unless every access lies within its buffer, and every read follows a write.
+void verify(const Program& program, const char* after_pass);
+/// Throws if buffers that are live together overlap, in the arena or in a worker's slices.
+void verify(const Program& program, const ArenaPlan& plan);
+
 /// Drops the commands whose writes affect no result, argument or captured tensor, and numbers the
 /// buffers that remain in order of use.
 Program drop_dead_commands(Program program);

@@ -3,6 +3,7 @@
 
 #include <reel/core/tensor.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -33,6 +34,12 @@ struct Command {
   std::vector<uint64_t> parameters;
   std::vector<BufferAccess> accesses;  ///< in the order of the kernel's Operands
   std::string fused_names = {};        ///< of the ops that it does, if it does several
+
+  /// Whether it is there for more than its writes.
+  bool must_run() const {
+    return type->checks_values || type->communicates() ||
+           std::ranges::none_of(accesses, &BufferAccess::writes);
+  }
 
   /// The parameter block, or null if this is another kernel.
   template <class Kernel>

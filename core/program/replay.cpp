@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/program/passes.h"
 #include "core/tensor/copy.h"
 #include "core/tensor/geometry.h"
 #include "core/tensor/impl.h"
@@ -38,6 +39,7 @@ Replay::Replay(Program program, ArenaPlan plan)
       bases_(program_.buffers.size()),
       written_(program_.buffers.size()),
       used_(program_.buffers.size()) {
+  if (compiler_settings().verifies) verify(program_, plan_);
   std::vector<int64_t> part_bytes(program_.buffers.size());
   for (const Stretch& stretch : program_.stretches) {
     for (const auto& [buffer, offset] : stretch.offsets)

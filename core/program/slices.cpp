@@ -11,10 +11,6 @@
 namespace reel::detail {
 namespace {
 
-constexpr int64_t kLargeBytes = 256 << 10;
-// What a command may touch of one slice, so that the next still finds it in the second-level cache.
-constexpr int64_t kSliceBytes = 256 << 10;
-
 int64_t bytes_touched(const Program& program, const Command& command) {
   int64_t bytes = 0;
   for (const BufferAccess& use : command.accesses) {
@@ -78,11 +74,11 @@ class Slicer {
   void place(Command command) {
     const int64_t bytes = bytes_touched(program_, command);
     const bool is_large = bytes >= large_bytes();
-    // Other kernels may throw, and what was written before then must be as in eager code.
-    const bool is_ordered = command.type->slicing == nullptr || writes_outside(program_, command);
+    const bool is_ordered = is_observable(program_, command);
     const bool must_wait = waiting_uses_.conflicts(command) || (is_ordered && has_ordered_waiting_);
     const bool needs_stretch = stretch_uses_.conflicts(command);
-    if (!must_wait && !is_ordered && (is_large || needs_stretch) && join(command, bytes)) return;
+    const bool can_join = !must_wait && !is_ordered && command.type->slicing != nullptr;
+    if (can_join && (is_large || needs_stretch) && join(command, bytes)) return;
     if (!must_wait && !needs_stretch) return program_.commands.push_back(std::move(command));
     if (is_large) {
       close();
@@ -95,7 +91,7 @@ class Slicer {
     waiting_.push_back(std::move(command));
   }
 
-  int64_t large_bytes() const { return std::max(kLargeBytes, most_bytes_ / 16); }
+  int64_t large_bytes() const { return std::max(cache_bytes_, most_bytes_ / 16); }
 
   bool keeps_threads_busy(int64_t slices) const {
     return slices > 1 && (slices % threads_ == 0 || slices >= 4 * threads_);
@@ -115,7 +111,7 @@ class Slicer {
         parts = std::gcd(std::gcd(parts, known.parts), parts_of(i));
     }
     // A small command is not worth larger slices.
-    const int64_t wanted = bytes < large_bytes() ? std::min(parts_, most_bytes_ / kSliceBytes) : 0;
+    const int64_t wanted = bytes < large_bytes() ? std::min(parts_, most_bytes_ / cache_bytes_) : 0;
     if (!keeps_threads_busy(parts) || parts < wanted) return false;
 
     for (size_t i = 0; i < command.accesses.size(); ++i) {
@@ -144,7 +140,7 @@ class Slicer {
     const auto first = static_cast<int>(program_.commands.size());
     Stretch stretch{first, first + static_cast<int>(stretch_.size()), parts_, 1, 0, 0, {}};
     // A power of two keeps the slices of most shapes aligned.
-    while (2 * stretch.parts_in_slice * most_bytes_ <= kSliceBytes * parts_ &&
+    while (2 * stretch.parts_in_slice * most_bytes_ <= cache_bytes_ * parts_ &&
            keeps_threads_busy(ceil_div(parts_, 2 * stretch.parts_in_slice)))
       stretch.parts_in_slice *= 2;
 
@@ -183,6 +179,7 @@ class Slicer {
   Program& program_;
   std::vector<BufferUses> uses_;
   int threads_;
+  int64_t cache_bytes_ = compiler_settings().cache_bytes;
   std::vector<Command> stretch_, waiting_;
   Footprint stretch_uses_, waiting_uses_;
   bool has_ordered_waiting_ = false;

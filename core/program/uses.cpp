@@ -29,7 +29,9 @@ std::vector<BufferUses> uses_of(const Program& program) {
   return all;
 }
 
-bool writes_outside(const Program& program, const Command& command) {
+bool is_observable(const Program& program, const Command& command) {
+  if (command.must_run() || command.type->is_custom) return true;
+
   return std::ranges::any_of(command.accesses, [&](const BufferAccess& use) {
     return use.writes() && (program.buffers[use.buffer].role == Buffer::Role::Captured ||
                             program.buffers[use.buffer].role == Buffer::Role::Argument);

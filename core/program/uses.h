@@ -22,8 +22,10 @@ struct BufferUses {
 };
 std::vector<BufferUses> uses_of(const Program& program);
 
-/// Whether the caller would see the command's writes even if a later command threw.
-bool writes_outside(const Program& program, const Command& command);
+/// Whether the command may throw, talks to other processes, or writes what the caller sees even
+/// after a throw. The passes keep all such commands in order, so that an error leaves what it would
+/// in eager code.
+bool is_observable(const Program& program, const Command& command);
 
 /// Whether the program writes to memory that it reaches through two buffers.
 bool writes_to_an_alias(const Program& program);

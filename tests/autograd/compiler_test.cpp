@@ -103,6 +103,43 @@ TEST(ZeroedGradients, AreReplacedUnlessSomethingReadsTheZeros) {
   }
 }
 
+TEST(Verify, FindsEachKindOfBrokenProgram) {
+  const Tensor x = randn({100}), result = zeros({100});
+  const Program good = recording_of([&] { assign(result, sin(flip(exp(x), 0)) + x); });
+  const detail::ArenaPlan plan = detail::plan_arena(detail::lifetimes_of(good));
+  EXPECT_NO_THROW(detail::verify(good, "nothing"));
+  EXPECT_NO_THROW(detail::verify(good, plan));
+
+  Program swapped = good, shifted = good;
+  std::swap(swapped.commands[0], swapped.commands[1]);
+  EXPECT_ERROR("after a swap, sin reads buffer", detail::verify(swapped, "a swap"));
+  shifted.commands[0].accesses[0].byte_offset = 4;
+  EXPECT_ERROR("exp reaches outside", detail::verify(shifted, "a shift"));
+  detail::ArenaPlan crowded = plan;
+  for (int64_t& offset : crowded.offsets) offset = std::min<int64_t>(offset, 0);
+  EXPECT_ERROR("overlap while both are live", detail::verify(good, crowded));
+  crowded.bytes = 399;
+  EXPECT_ERROR("has no room", detail::verify(good, crowded));
+}
+
+TEST(HostCompiler, ComplexProductsRoundAlikeWhereverALoopStarts) {
+  for_each_simd_target(Device::cpu(), [] {
+    for (const DType dtype : {DType::Float32, DType::Float64}) {
+      const auto noise = [&](const Shape& shape) {
+        return complex(randn(shape, {dtype}), randn(shape, {dtype}));
+      };
+      const Tensor v = noise({8, 513, 63}), h = noise({513, 63});
+      const auto body = [&](const Tensor& spectra) { return sum(abs(spectra * h), -1); };
+      EXPECT_TRUE(identical(graphed(body)(v), body(v)));
+
+      const auto repeated = [&] { return contiguous(broadcast_to(noise({40, 1}), {40, 63})); };
+      const Tensor z = repeated(), w = repeated();
+      for (const Tensor& row : {z * w, z / w, square(z), z * z * z, exp(z), tanh(z), z * real(w)})
+        EXPECT_TRUE(identical(row, contiguous(broadcast_to(slice(row, 1, 0, 1), {40, 63}))));
+    }
+  });
+}
+
 REEL_DEVICE_SUITE(Compiler);
 
 TEST_P(Compiler, ShowsWhatItFusedAndCanBeTurnedOff) {

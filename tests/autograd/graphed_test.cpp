@@ -1,6 +1,7 @@
 // A graphed step equals the eager step.
 #include <malloc.h>
 
+#include "core/program/passes.h"
 #include "tests/support/heap.h"
 #include "tests/support/random_program.h"
 #include "tests/support/testing.h"
@@ -311,10 +312,13 @@ TEST_P(Graphs, RandomProgramsReplayAsTheyRunEagerly) {
     for (const int end = seed + (seed == 0 ? count : count / 5); seed < end; ++seed) {
       const RandomProgram program(seed, device);
       const History eager = program.run(std::nullopt);
-      set_num_threads(seed % 3 == 0 ? 1 : most_threads);
+      set_num_threads(seed % 3 == 0 ? 1 : 2);
+      // With a tiny cache, even these small tensors are sliced and computed again.
+      detail::compiler_settings().cache_bytes = std::array{16, 64, 1024, 256 << 10}[seed / 2 % 4];
       const History replayed = program.run(GraphOptions{
           .audit = seed % 2 == 0 ? Audit::Never : Audit::Always, .fuse = seed % 5 != 0});
       set_num_threads(most_threads);
+      detail::compiler_settings().cache_bytes = detail::CompilerSettings().cache_bytes;
       ASSERT_EQ(replayed.tensors.size(), eager.tensors.size());
       for (size_t i = 0; i < eager.tensors.size(); ++i)
         ASSERT_TRUE(identical(replayed.tensors[i], eager.tensors[i]))

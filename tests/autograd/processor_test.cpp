@@ -321,7 +321,7 @@ TEST(Processors, RecoverFromANanAndSaySo) {
       const Channels signal(x);
       const std::vector<int64_t> blocks{64};
       EXPECT_TRUE(is_real_time_safe([&] { signal.play(processor, blocks); }));
-      EXPECT_TRUE(identical(played(processor, x), zeros_like(x)));
+      EXPECT_TRUE(identical(played(processor, x), zeros_like(first)));
       EXPECT_ERROR("went back to rest", processor.throw_any_error());
       assign(knob, ones({}));
       EXPECT_TRUE(identical(played(processor, x), first));

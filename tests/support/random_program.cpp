@@ -61,7 +61,7 @@ class Body {
   Tensor computed(const Tensors& from) {
     const Tensor x = pick(from), y = fitted(pick(from), x.shape());
     const int64_t axis = below(2);
-    switch (below(20)) {
+    switch (below(26)) {
       case 0: return x + y;
       case 1: return y - x;
       case 2: return tanh(x * y);
@@ -81,8 +81,54 @@ class Body {
       // Copies, since cuBLAS may round differently for a strided argument than for its stand-in.
       case 16:
         return x.shape()[0] > 64 ? relu(x) : tanh(matmul(clone(x), transpose(clone(x), 0, 1)));
+      case 17:
+      case 18: return through_complex(x, y, axis);
+      case 19:
+      case 20: return through_spectra(x, fitted(pick(from), x.shape()), axis);
+      case 21: return through_integers(x, y, axis);
+      case 22: return through_booleans(x, y, axis);
       default: return view_of(x);
     }
+  }
+
+  // A product of complex numbers rounds otherwise if a compiler fuses it in just part of a loop.
+  Tensor through_complex(const Tensor& x, const Tensor& y, int64_t axis) {
+    Tensor z = complex(x, tanh(x + y));
+    const Tensor w = complex(cos(y), sin(y));
+    for (int64_t left = 1 + below(3); left > 0; --left) {
+      switch (below(6)) {
+        case 0: z = z / (w + 2); break;
+        case 1: z = conj(z) * w + z; break;
+        case 2: z = cast(z, axis == 0 ? DType::Complex64 : DType::Complex128); break;
+        case 3: z = z * tanh(x); break;
+        default: z = z * w;
+      }
+    }
+    switch (below(4)) {
+      case 0: return real(z);
+      case 1: return angle(z);
+      case 2: return imag(z - mean(z, axis, true));
+      default: return x - mean(abs(z), axis, true);
+    }
+  }
+
+  Tensor through_spectra(const Tensor& x, const Tensor& y, int64_t axis) {
+    const int64_t size = x.shape()[axis];
+    const Tensor filter = broadcast_to(tanh(y), x.shape()) / static_cast<double>(size);
+    if (below(2) == 0) return irfft(rfft(x, size, axis) * rfft(filter, size, axis), size, axis);
+    return real(ifft(fft(x, size, axis) * conj(fft(filter, size, axis)), size, axis));
+  }
+
+  Tensor through_integers(const Tensor& x, const Tensor& y, int64_t axis) {
+    const DType dtype = below(2) == 0 ? DType::Int32 : DType::Int64;
+    const auto whole = [&](const Tensor& t) { return cast(detach(tanh(t)) * 9, dtype); };
+    const Tensor n = whole(x) * whole(y) - 3;
+    return x + (below(2) == 0 ? maximum(n, -n) : sum(n, axis, true)) * 0.01;
+  }
+
+  Tensor through_booleans(const Tensor& x, const Tensor& y, int64_t axis) {
+    const Tensor mask = logical_and(x > 0, y < x);
+    return below(2) == 0 ? where(mask, y, x) : x + sum(mask, axis, true) * 0.01;
   }
 
   void add_writable() {

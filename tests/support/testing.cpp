@@ -1,4 +1,5 @@
 #include "tests/support/testing.h"
+#include "core/program/passes.h"
 
 #include <bit>
 #include <cmath>
@@ -9,6 +10,9 @@ namespace reel::test {
 using ::testing::AssertionFailure;
 using ::testing::AssertionResult;
 using ::testing::AssertionSuccess;
+
+// Every program that any test compiles is verified.
+[[maybe_unused]] const bool kVerifies = detail::compiler_settings().verifies = true;
 
 void DeviceTest::choose_device(const std::string& name) {
   try {
