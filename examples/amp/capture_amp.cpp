@@ -43,14 +43,14 @@ struct Run : History {
     NamedTensors saved{{"rng", rng_state(world.device())},
                        {"errors", tensor(errors)},
                        {"held_out_errors", tensor(held_out_errors)},
+                       {"margin", tensor({take.margin})},
                        {"fingerprint", tensor({take.fingerprint})}};
     saved.merge(with_prefix("weight.", named_weights()));
     saved.merge(with_prefix("adam.", adam.state()));
     save_safetensors(path, saved);
   }
 
-  void resume(const std::filesystem::path& path, const Take& take) {
-    const NamedTensors saved = load_safetensors(path);
+  void resume(const NamedTensors& saved, const std::filesystem::path& path, const Take& take) {
     const auto part = [&](const char* name) {
       if (saved.contains(name)) return saved.at(name);
       throw std::runtime_error(path.string() +
@@ -160,11 +160,19 @@ void capture(const Arguments& arguments) {
     throw std::runtime_error("each rank needs an excerpt, so --batch must be at least " +
                              std::to_string(run.world.size()));
   if (run.world.rank() != 0) std::cout.setstate(std::ios::failbit);
-  const Take take = prepare_take(arguments.dry, arguments.wet, run.amp.reach(), run.world.device());
   const std::filesystem::path folder = arguments.out,
                               checkpoint = folder / "checkpoint.safetensors";
+  std::optional<NamedTensors> saved;
+  std::optional<int64_t> margin;
+  if (std::filesystem::exists(checkpoint)) {
+    saved = load_safetensors(checkpoint);
+    // Version 0.2 left none.
+    margin = saved->contains("margin") ? saved->at("margin").item<int64_t>() : 0;
+  }
+  const Take take =
+      prepare_take(arguments.dry, arguments.wet, run.amp.reach(), margin, run.world.device());
   std::filesystem::create_directories(folder);
-  if (std::filesystem::exists(checkpoint)) run.resume(checkpoint, take);
+  if (saved) run.resume(*saved, checkpoint, take);
   require_same_start(run, take);
   train(run, take, arguments, checkpoint);
   if (run.world.rank() != 0) return;

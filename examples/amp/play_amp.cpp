@@ -1,6 +1,7 @@
 // Streams a recording through an amplifier model, block by block as an audio callback would.
 #include <chrono>
 #include <cstdio>
+#include <numeric>
 
 #include "common/program.h"
 #include "common/recordings.h"

@@ -9,6 +9,8 @@ namespace {
 
 using namespace reel;
 
+constexpr double kLargestMargin = 48;  // samples, a small part of what the network hears
+
 // Plucked strings, through an overdrive between two filters.
 Recordings plucks_and_overdrive() {
   constexpr int kRate = 48000;
@@ -25,22 +27,24 @@ Recordings plucks_and_overdrive() {
 }
 
 // The network can learn a polarity and a little lateness, but cannot look ahead.
-Delay undone_part_of(const Delay& found, int sample_rate) {
+Delay undone_part_of(const Delay& found, int64_t margin, int sample_rate) {
   const double learnable = 1 + 2e-4 * sample_rate;
-  return {found.samples > -1 && found.samples < learnable ? 0 : std::floor(found.samples + 0.25), 1,
-          found.is_clear};
+  const double moved = std::floor(found.samples + 0.25) - static_cast<double>(margin);
+  const bool is_left = found.samples > -1 && (found.samples < learnable || moved < 0);
+  return {is_left ? 0 : moved, 1, found.is_clear};
 }
 
 }  // namespace
 
 Take prepare_take(const std::string& dry_path, const std::string& wet_path, int64_t reach,
-                  Device device) {
+                  std::optional<int64_t> margin, Device device) {
   const Recordings recordings =
       dry_path.empty() ? plucks_and_overdrive() : read_recordings(dry_path, wet_path);
   const int sample_rate = recordings.input.sample_rate;
   Alignment alignment = find_alignment(recordings);
   print_alignment(alignment, sample_rate);
-  alignment.delay = undone_part_of(alignment.delay, sample_rate);
+  if (!margin) margin = std::llround(std::min(alignment.delay.doubt, kLargestMargin));
+  alignment.delay = undone_part_of(alignment.delay, *margin, sample_rate);
   std::cout << "the wet recording is moved " << alignment.delay.samples << " samples earlier\n";
   const AlignedPair pair = align(recordings, alignment);
   if (pair.last - pair.first < std::max(sample_rate / 2, 100))
@@ -66,6 +70,7 @@ Take prepare_take(const std::string& dry_path, const std::string& wet_path, int6
           wet_gain,
           std::max(held_out_from, wet.numel() / 2),
           sample_rate,
+          *margin,
           dry_path.empty()
               ? 0
               : fingerprint_of(concat({flat(recordings.input), flat(recordings.target)}, 0))};

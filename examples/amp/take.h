@@ -1,6 +1,7 @@
 // What an amplifier is trained on.
 #pragma once
 
+#include <optional>
 #include "common/recordings.h"
 
 /// One channel of each recording, aligned, on the device and scaled to levels that suit
@@ -10,9 +11,11 @@ struct Take {
   double dry_gain, wet_gain;
   int64_t held_out_from;
   int sample_rate;
+  int64_t margin;  // samples of the delay that were left in, lest the wet come before its cause
   int64_t fingerprint;
 };
 
-/// With empty paths it makes a test signal. It prints what it finds.
+/// With empty paths it makes a test signal. It prints what it finds, and chooses the margin unless
+/// one is given.
 Take prepare_take(const std::string& dry_path, const std::string& wet_path, int64_t reach,
-                  reel::Device device);
+                  std::optional<int64_t> margin, reel::Device device);

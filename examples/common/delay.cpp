@@ -76,8 +76,9 @@ Delay excess_delay(const Tensor& input, const Tensor& target) {
   const Spectra spectra = measure_spectra(centred(input), centred(target));
   const int64_t bins = spectra.cross.numel(), size = 2 * (bins - 1) * kStepsPerSample;
   // Converters and resamplers cut the top of the band with filters that are not minimum-phase.
+  constexpr double kUsableShare = 0.9;
   const auto is_usable =
-      reel::logical_and(reel::linspace(0, 1, bins, kDouble) < 0.9,
+      reel::logical_and(reel::linspace(0, 1, bins, kDouble) < kUsableShare,
                         spectra.input_power > 1e-7 * reel::mean(spectra.input_power));
   const auto trust = reel::where(is_usable, reel::square(spectra.coherence()), 0);
   const auto measured =
@@ -89,8 +90,17 @@ Delay excess_delay(const Tensor& input, const Tensor& target) {
   const auto response =
       reel::irfft(reel::complex(trust * reel::cos(excess), trust * reel::sin(excess)), size);
   const auto place = reel::argmax(reel::abs(response)).item<int64_t>();
-  return {static_cast<double>(place < size / 2 ? place : place - size) / kStepsPerSample,
-          reel::select(response, 0, place).item<double>() < 0 ? -1 : 1};
+  // By Bode's relation, a fall of order n from w radians a sample on delays by 2 n / (pi w).
+  constexpr double kSteepestOrder = 12;
+  const auto frequency_below = [&](double share, const Tensor& weights) {
+    const auto lower = reel::sum(reel::cumsum(weights) < share * reel::sum(weights));
+    return pi * (lower.item<double>() + 1) / static_cast<double>(bins);
+  };
+  const double edge =
+      std::min(2 * frequency_below(0.5, trust), frequency_below(0.999, spectra.output_power));
+  return {.samples = static_cast<double>(place < size / 2 ? place : place - size) / kStepsPerSample,
+          .polarity = reel::select(response, 0, place).item<double>() < 0 ? -1 : 1,
+          .doubt = 2 * kSteepestOrder / pi * std::max(0.0, 1 / edge - 1 / (kUsableShare * pi))};
 }
 
 }  // namespace

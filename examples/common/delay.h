@@ -17,6 +17,8 @@ struct Delay {
   double samples = 0;  // positive if the target is late
   int polarity = 1;
   bool is_clear = false;  // whether one lag stood out; if not, only lags near 0 were tried
+  /// How many of the samples may be the phase of a filter above the band that could be measured.
+  double doubt = 0;
 };
 
 /// The target's delay, up to `reach` samples either way, not counting the phase of a minimum-phase

@@ -2,7 +2,9 @@
 
 import array
 import copy
+import itertools
 import json
+
 import math
 import random
 import re
@@ -156,12 +158,30 @@ class Amp(unittest.TestCase):
         refusal = self.run_program("capture_amp", "dry.wav", "dry.wav", status=1)
         self.assertIn("was made for other recordings", refusal)
 
-    def test_capture_amp_resumes_a_stored_checkpoint(self):
+    def test_capture_amp_resumes_each_stored_checkpoint(self):
         (self.folder / "out").mkdir()
-        shutil.copy(DATA / "capture-0.2.safetensors", self.folder / "out/checkpoint.safetensors")
-        output = self.run_program("capture_amp", *self.recordings(), "--steps=101", "--batch=1")
-        self.assertIn("resumed after 100 steps", output)
-        self.assertNotIn("poor", output)
+        for version in "0.2", "0.3":
+            stored = DATA / f"capture-{version}.safetensors"
+            shutil.copy(stored, self.folder / "out/checkpoint.safetensors")
+            output = self.run_program("capture_amp", *self.recordings(), "--steps=101", "--batch=1")
+            self.assertIn("resumed after 100 steps", output)
+            self.assertNotIn("poor", output)
+
+    def test_capture_amp_never_removes_more_than_the_true_latency(self):
+        def smoothed(signal, poles):
+            for _ in range(poles):
+                signal = list(itertools.accumulate(signal, lambda y, x: 0.6 * y + 0.4 * x))
+            return signal
+
+        generator = random.Random(0)
+        noise = [generator.uniform(-0.9, 0.9) for _ in range(20000)]
+        for dry_poles, wet_poles in itertools.product([0, 4], [1, 4, 8]):
+            dry = smoothed(noise, dry_poles)
+            wet = smoothed(overdrive(dry), wet_poles)
+            files = self.write("dry.wav", dry), self.write("wet.wav", [0] * 67 + wet)
+            out = f"--out={dry_poles}-{wet_poles}"
+            output = self.run_program("capture_amp", *files, "--steps=1", "--batch=1", out)
+            self.assertIn(int(re.search(r"moved (\d+) samples", output)[1]), range(45, 68), output)
 
     def test_capture_amp_has_a_test_signal(self):
         self.assertIn("wrote model.nam", self.run_program("capture_amp", "--steps=2", "--batch=1"))
