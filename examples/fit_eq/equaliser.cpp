@@ -33,16 +33,19 @@ Equaliser::Equaliser(int peaks, double sample_rate, double gain_db, reel::Device
 }
 
 // Like a log frequency at the low end, but it cannot pass half the sample rate.
-reel::Tensor Equaliser::frequencies() const { return reel::sigmoid(pitch_) * (sample_rate_ / 2); }
+reel::Tensor Equaliser::frequencies_at(const reel::Tensor& pitch) const {
+  return reel::sigmoid(pitch) * (sample_rate_ / 2);
+}
 
-reel::Tensor Equaliser::sections() const {
-  const auto unscaled = reel::biquad(kinds_, frequencies(), reel::exp(log_q_),
-                                     band_gain_ * kDecibelsPerUnit, sample_rate_);
-  return unscaled * reel::exp(log_gain_ * first_numerator_);
+reel::Tensor Equaliser::sections_at(const reel::Tensors& values) const {
+  const auto &pitch = values[0], &log_q = values[1], &band_gain = values[2], &log_gain = values[3];
+  const auto unscaled = reel::biquad(kinds_, frequencies_at(pitch), reel::exp(log_q),
+                                     band_gain * kDecibelsPerUnit, sample_rate_);
+  return unscaled * reel::exp(log_gain * first_numerator_);
 }
 
 std::vector<Band> Equaliser::bands() const {
-  const auto frequency = frequencies().to_vector<double>();
+  const auto frequency = frequencies_at(pitch_).to_vector<double>();
   const auto log_q = log_q_.to_vector<double>(), gain = band_gain_.to_vector<double>();
   std::vector<Band> result(kinds_.size());
   for (size_t i = 0; i < kinds_.size(); ++i) {

@@ -16,7 +16,8 @@ class Equaliser {
 
   reel::Tensors parameters() const { return {pitch_, log_q_, band_gain_, log_gain_}; }
   /// Float64 [bands, 6], with the gain folded into the first section.
-  reel::Tensor sections() const;
+  reel::Tensor sections() const { return sections_at(parameters()); }
+  reel::Tensor sections_at(const reel::Tensors& values) const;
 
   std::vector<Band> bands() const;
   /// In place, so a graph sees it.
@@ -25,7 +26,7 @@ class Equaliser {
   double sample_rate() const { return sample_rate_; }
 
  private:
-  reel::Tensor frequencies() const;
+  reel::Tensor frequencies_at(const reel::Tensor& pitch) const;
 
   std::vector<reel::Biquad> kinds_;
   double sample_rate_;

@@ -100,12 +100,12 @@ Tensor Excerpt::filter(const Tensor& sections) const {
 }
 
 Tensor Excerpt::target_for(const Tensor& output) const {
-  // The amounts are the best ones, so the loss has no gradient through them.
-  const auto amounts = reel::linear(as_row(reel::detach(output)), basis_);
+  const auto amounts = reel::linear(as_row(output), basis_);
   return reel::reshape(reel::matmul(amounts, basis_) + remainder_, output.shape());
 }
 
 Tensor Excerpt::loss(const Tensor& sections) const {
   const auto output = filter(sections);
-  return 10 * reel::log10(reel::mse_loss(output, target_for(output)) + kFloor);
+  // The offsets and the delay are the best ones, so the loss has no gradient through them.
+  return 10 * reel::log10(reel::mse_loss(output, target_for(reel::detach(output))) + kFloor);
 }

@@ -84,6 +84,31 @@ void shake(Equaliser& equaliser, const Excerpt& excerpt, int attempt, std::mt199
   if (!peaks.empty()) equaliser.set_band(peaks[attempt / 2 % peaks.size()], wanted);
 }
 
+// Bands that overlap leave a long, narrow valley, in which Adam stops wherever its rounds end.
+// Least squares follows it down.
+void polish(Equaliser& equaliser, const Excerpt& excerpt) {
+  const reel::Tensors parameters = equaliser.parameters();
+  reel::Tensors flat;
+  for (const auto& each : parameters) flat.push_back(reel::reshape(reel::detach(each), {-1}));
+  const auto unpacked = [&](const reel::Tensor& all) {
+    reel::Tensors values;
+    int64_t end = 0;
+    for (const auto& each : parameters) {
+      end += each.numel();
+      values.push_back(reel::reshape(reel::slice(all, 0, end - each.numel(), end), each.shape()));
+    }
+    return values;
+  };
+  const auto errors = [&](const reel::Tensor& all) {
+    const auto output = excerpt.filter(equaliser.sections_at(unpacked(all)));
+    return output - excerpt.target_for(output);
+  };
+  const reel::Tensors found = unpacked(
+      reel::least_squares(errors, reel::concat(flat, 0), {.max_iterations = 20, .tolerance = 1e-2})
+          .x);
+  for (size_t i = 0; i < parameters.size(); ++i) reel::assign(parameters[i], found[i]);
+}
+
 void show_progress(double share, size_t steps, double loss_db) {
   constexpr int kBarWidth = 30;
   const int filled = static_cast<int>(share * kBarWidth);
@@ -99,6 +124,15 @@ reel::Tensors snapshot(const reel::Tensors& parameters) {
   for (const auto& tensor : parameters) copies.push_back(reel::clone(tensor));
   return copies;
 }
+
+void restore(const reel::Tensors& parameters, const reel::Tensors& values) {
+  for (size_t i = 0; i < parameters.size(); ++i) reel::assign(parameters[i], values[i]);
+}
+
+struct Settings {
+  reel::Tensors parameters;
+  double delay, loss;
+};
 
 }  // namespace
 
@@ -121,25 +155,29 @@ Training train(Equaliser& equaliser, const AlignedPair& pair, double delay,
   });
 
   Training training;
-  training.delay = delay;
   const int total = options.steps > 0 ? options.steps : kRoundSteps * kMostRounds;
   const int rounds = std::max(1, total / kRoundSteps);
-  reel::Tensors best = snapshot(parameters), pending;
-  double best_loss = loss_of(equaliser, excerpt);
+  reel::Tensors pending;
+  const auto note = [&](double loss) { return Settings{snapshot(parameters), delay, loss}; };
+  // Polishing may push a band to where no gradient leads back, so the search goes on without it.
+  Settings best = note(loss_of(equaliser, excerpt)), polished = best;
   std::mt19937 engine(1);
   int failures = 0;
   bool is_still_falling = true, is_last = false;
   for (int round = 0; !is_last; ++round) {
     // The last round only polishes.
-    is_last = round + 1 == rounds || (options.steps == 0 && best_loss < kGoodEnoughDb);
+    is_last = round + 1 == rounds ||
+              (options.steps == 0 && std::min(best.loss, polished.loss) < kGoodEnoughDb);
+    if (is_last && polished.loss < best.loss) best = polished;
+    restore(parameters, best.parameters);
     // Most delays are whole numbers. One is tried at the end, and at the start if there is time to
     // correct it, since a free delay would imitate the phase of bands that are not yet in place.
     const bool tries_whole = (is_last || (round == 0 && rounds > 2)) &&
-                             std::abs(std::remainder(training.delay, 1)) < kNearlyWhole;
-    excerpt.set_delay(tries_whole ? std::round(training.delay) : training.delay, !tries_whole);
+                             std::abs(std::remainder(best.delay, 1)) < kNearlyWhole;
+    excerpt.set_delay(tries_whole ? std::round(best.delay) : best.delay, !tries_whole);
     const bool explores = !is_still_falling && !is_last;
     if (explores) shake(equaliser, excerpt, failures, engine);
-    const double caution = best_loss < kGoodEnoughDb ? 0.04 : best_loss <= -45 ? 0.2 : 1;
+    const double caution = best.loss < kGoodEnoughDb ? 0.04 : best.loss <= -45 ? 0.2 : 1;
     const double rate = options.learning_rate * (round == 0 || explores ? 1 : caution);
     adam.load_state(fresh_adam);
     const int steps = total / rounds + (round < total % rounds ? 1 : 0);
@@ -159,17 +197,19 @@ Training train(Equaliser& equaliser, const AlignedPair& pair, double delay,
     delay = excerpt.best_delay(excerpt.filter(equaliser.sections()));
     excerpt.set_delay(delay, !tries_whole);
     const double loss = loss_of(equaliser, excerpt);
-    is_still_falling = loss < best_loss - 3;
+    is_still_falling = loss < best.loss - 3;
     if (explores && !is_still_falling) ++failures;
-    if (loss < (tries_whole && is_last ? std::max(best_loss + kWorthAFractionDb, kGoodEnoughDb)
-                                       : best_loss)) {
-      training.delay = delay;
-      best_loss = loss;
-      best = snapshot(parameters);
-    }
-    for (size_t i = 0; i < parameters.size(); ++i) reel::assign(parameters[i], best[i]);
+    if (loss < (tries_whole && is_last ? std::max(best.loss + kWorthAFractionDb, kGoodEnoughDb)
+                                       : best.loss))
+      best = note(loss);
+    if (options.steps > 0 || is_still_falling || is_last) continue;
+    polish(equaliser, excerpt);
+    if (const double lower = loss_of(equaliser, excerpt); lower < polished.loss)
+      polished = note(lower);
   }
-  show_progress(1, training.losses.size(), best_loss);
+  restore(parameters, best.parameters);
+  training.delay = best.delay;
+  show_progress(1, training.losses.size(), best.loss);
   training.seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   training.graph = step.stats();
