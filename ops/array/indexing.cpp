@@ -6,7 +6,6 @@
 #include "core/launch/launch.h"
 #include "core/tensor/copy.h"
 #include "kernels/array/gather/gather.h"
-#include "kernels/array/pad/pad.h"
 #include "kernels/array/shift/shift.h"
 #include "ops/arguments.h"
 
@@ -47,43 +46,59 @@ Tensor pick(const char* op, const Tensor& x, int axis, const Tensor& index, bool
       });
 }
 
+Tensor pad_with_zeros(const Tensor& x, int64_t left, int64_t right, int axis) {
+  const Slabs slabs = slabs_of(x.shape(), axis);
+  const int64_t length = left + slabs.length + right;
+  Tensor y = allocate("pad", resized(x.shape(), axis, length), x.options());
+  launch(Shift{.slabs = {slabs.outer, slabs.length, 1},
+               .cell_bytes = slabs.inner * size_of(x.dtype()),
+               .result_length = length,
+               .constant = left,
+               .sign = 1,
+               .shift_dtype = DType::Int64,
+               .start_of_lane = {{slabs.outer}, {Shape{slabs.length}}},
+               .source_step = 1},
+         {.y = y, .x = dense(x)});
+  return tape_linear(
+      "pad", x, y, [=](const Tensor& g) { return slice(g, axis, left, left + slabs.length); },
+      [=](const Tensor& dx) { return pad_with_zeros(dx, left, right, axis); });
+}
+
+// Steps [begin, end) of the signal that repeats `period` for ever; begin is not positive.
+Tensor repeat_period(const Tensor& period, int64_t begin, int64_t end, int axis) {
+  const auto [outer, length, inner] = slabs_of(period.shape(), axis);
+  const int64_t before = ceil_div(-begin, length), turns = before + ceil_div(end, length);
+  const Tensor all =
+      broadcast_to(reshape(period, {outer, 1, length * inner}), {outer, turns, length * inner});
+  return clone(slice(reshape(all, resized(period.shape(), axis, turns * length)), axis,
+                     before * length + begin, before * length + end));
+}
+
 }  // namespace
 
 Tensor pad(const Tensor& x, int64_t left, int64_t right, PadMode mode, Axis axis) {
   const int at = resolve_axis("pad", axis, x.shape());
-  const Slabs slabs = slabs_of(x.shape(), at);
   check_padding("pad", left, right);
-  const int64_t length = left + slabs.length + right;
-  Tensor y = allocate("pad", resized(x.shape(), at, length), x.options());
-  const auto again = [=](const Tensor& dx) { return pad(dx, left, right, mode, at); };
-  if (mode == PadMode::Zeros || left + right == 0) {
-    launch(Shift{.slabs = {slabs.outer, slabs.length, 1},
-                 .cell_bytes = slabs.inner * size_of(x.dtype()),
-                 .result_length = length,
-                 .constant = left,
-                 .sign = 1,
-                 .shift_dtype = DType::Int64,
-                 .start_of_lane = {{slabs.outer}, {Shape{slabs.length}}},
-                 .source_step = 1},
-           {.y = y, .x = dense(x)});
-    return tape_linear(
-        "pad", x, y, [=](const Tensor& g) { return slice(g, at, left, left + slabs.length); },
-        again);
+  if (mode == PadMode::Zeros || left + right == 0) return pad_with_zeros(x, left, right, at);
+  const int64_t length = x.shape()[at];
+  if (length == 0) fail("pad", "an empty axis can only be padded with zeros, and x is ", x.shape());
+  if (mode == PadMode::Replicate || length == 1) {
+    const auto repeated = [&](int64_t step, int64_t count) {
+      return broadcast_to(slice(x, at, step, step + 1), resized(x.shape(), at, count));
+    };
+    return concat({repeated(0, left), x, repeated(length - 1, right)}, at);
   }
-  if (slabs.length == 0)
-    fail("pad", "an empty axis can only be padded with zeros, and x is ", x.shape());
-  const Edge edge = mode == PadMode::Circular    ? Edge::Circular
-                    : mode == PadMode::Reflect   ? Edge::Reflect
-                    : mode == PadMode::Symmetric ? Edge::Symmetric
-                                                 : Edge::Replicate;
-  const Pad kernel{slabs, left, right, edge, x.dtype()};
-  launch(kernel, {.output = y, .input = dense(x)});
-  const auto adjoint = [kernel, shape = x.shape()](const Tensor& g) {
-    Tensor dx = allocate("pad", shape, g.options());
-    launch(PadBackward{kernel}, {.output = dx, .input = dense(g)});
-    return dx;
+  const int64_t skipped = mode == PadMode::Reflect ? 1 : 0;
+  if (std::max(left, right) > length - skipped) {
+    const int64_t way_back = mode == PadMode::Circular ? 0 : length - 2 * skipped;
+    return repeat_period(pad(x, 0, way_back, mode, at), -left, length + right, at);
+  }
+  const auto head = [&](int64_t count) { return slice(x, at, skipped, skipped + count); };
+  const auto tail = [&](int64_t count) {
+    return slice(x, at, length - skipped - count, length - skipped);
   };
-  return tape_linear("pad", x, y, adjoint, again);
+  if (mode == PadMode::Circular) return concat({tail(left), x, head(right)}, at);
+  return concat({flip(head(left), at), x, flip(tail(right), at)}, at);
 }
 
 Tensor pad_constant(const Tensor& x, int64_t left, int64_t right, Scalar value, Axis axis) {
