@@ -50,13 +50,20 @@ bool TapeEntries::has_missed(const MissedInput& input) const {
   return input.newest_tape >= id_ && knows(*Handle::of(input.tensor));
 }
 
-bool TapeEntries::knows(const TensorImpl& view) const {
+TapeEntries::Origin TapeEntries::origin_of(const TensorImpl& view) const {
   const GradientSlot& slot = view.slot;
-  if (slot.tape == id_ || slot.gathered.defined()) return true;
-  if (slot.base.defined()) return knows(impl_of(slot.base));
+  const auto only_if = [](bool is_known, Origin origin) {
+    return is_known ? origin : Origin::Constant;
+  };
+  if (slot.tape == id_) return Origin::Taped;
+  if (slot.gathered.defined()) return Origin::Parameter;
+  if (slot.base.defined()) return only_if(knows(impl_of(slot.base)), Origin::View);
   if (slot.missed != nullptr)
-    return std::ranges::any_of(*slot.missed, [&](const auto& input) { return has_missed(input); });
-  return view.storage->has_gradient.defined() && outsiders_.contains(&view);
+    return only_if(
+        std::ranges::any_of(*slot.missed, [&](const auto& input) { return has_missed(input); }),
+        Origin::AnotherThread);
+  return only_if(view.storage->has_gradient.defined() && outsiders_.contains(&view),
+                 Origin::Gradient);
 }
 
 int64_t TapeEntries::add_variable(const TensorImpl& view, bool is_computed) {
@@ -116,7 +123,9 @@ TapeEntries::Entry TapeEntries::entry_for_missed(const char* op, const TensorImp
 
 int64_t TapeEntries::find_variable(const char* op, const Tensor& tensor) {
   const TensorImpl& view = impl_of(tensor);
-  if (view.slot.tape == id_) {
+  const Origin origin = origin_of(view);
+  if (origin == Origin::Constant) return kConstant;
+  if (origin == Origin::Taped) {
     const Variable& variable = variables_[view.slot.variable];
     if (variable.is_computed && variable.version != view.storage->version) {
       fail(op, "a taped result of shape ", view.shape,
@@ -125,7 +134,6 @@ int64_t TapeEntries::find_variable(const char* op, const Tensor& tensor) {
     }
     return view.slot.variable;
   }
-  if (!knows(view)) return kConstant;
   const auto known = outsiders_.find(&view);
   // Of all outsiders, only a parameter's grad() stands for computed values.
   const bool is_gradient = view.storage->has_gradient.defined();
@@ -133,18 +141,14 @@ int64_t TapeEntries::find_variable(const char* op, const Tensor& tensor) {
       (!is_gradient || variables_[known->second.variable].version == view.storage->version))
     return known->second.variable;
 
-  std::optional<Entry> origin;
-  if (view.slot.base.defined()) {
-    origin = entry_for_view(op, view);
-  } else if (is_gradient) {
-    origin = entry_for_changed_gradient(known->second.variable);
-  } else if (!view.slot.gathered.defined()) {
-    origin = entry_for_missed(op, view);
-  }
+  std::optional<Entry> entry;
+  if (origin == Origin::View) entry = entry_for_view(op, view);
+  if (origin == Origin::Gradient) entry = entry_for_changed_gradient(known->second.variable);
+  if (origin == Origin::AnotherThread) entry = entry_for_missed(op, view);
   const int64_t variable = add_variable(view, is_gradient);
-  if (origin) {
-    origin->outputs = {variable};
-    list_.push_back(std::move(*origin));
+  if (entry) {
+    entry->outputs = {variable};
+    list_.push_back(std::move(*entry));
   } else {
     parameters_.emplace_back(tensor, variable);
   }

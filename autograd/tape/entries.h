@@ -43,7 +43,7 @@ class TapeEntries : public std::enable_shared_from_this<TapeEntries> {
   /// On any thread.
   static bool any_is_live();
 
-  bool knows(const TensorImpl& view) const;
+  bool knows(const TensorImpl& view) const { return origin_of(view) != Origin::Constant; }
   /// Registers a tensor from outside on its first use.
   int64_t variable_of(const char* op, const Tensor& tensor);
   void add_leaf(const Tensor& tensor) { add_result(tensor, false); }
@@ -92,6 +92,16 @@ class TapeEntries : public std::enable_shared_from_this<TapeEntries> {
     std::vector<Saved> operands = {};
     std::optional<Part> part = {};
   };
+  // Where a tensor comes from, as far as this tape is concerned.
+  enum class Origin {
+    Constant,
+    Taped,  // watched, or the result of an entry
+    Parameter,
+    View,           // of a parameter or its grad(), made at any time
+    Gradient,       // a grad() that an inner tape has added to
+    AnotherThread,  // computed there from what this tape knows, which is an error to go back
+                    // through
+  };
   // The variables that depend on a route's sources. None is older than those, so a walk on an inner
   // tape costs nothing for the entries before it.
   struct Reach {
@@ -106,6 +116,7 @@ class TapeEntries : public std::enable_shared_from_this<TapeEntries> {
     int64_t variable;
   };
 
+  Origin origin_of(const TensorImpl& view) const;
   int64_t add_variable(const TensorImpl& view, bool is_computed);
   int64_t add_result(const Tensor& tensor, bool is_computed);
   int64_t find_variable(const char* op, const Tensor& tensor);

@@ -17,49 +17,57 @@ Linearized over_values(const LinearMap& map, const Tensors& values, Needs moves,
   return {"grad", values, moves, [&](const Tensors& at) { return map(at, arguments); }, use};
 }
 
-// The op's inputs are `count` values and then the seeds.
+// The entry's inputs are the values and then the seeds, and their tangents and gradients likewise.
+struct Inputs {
+  Tensors values, seeds;
+
+  Tensors in_order() const { return joined(values, seeds); }
+};
+
 struct Transpose {
   LinearMap map;
-  std::ptrdiff_t count;
+  std::ptrdiff_t value_count;
 
-  Tensors values(const Motion& m) const {
-    Tensors all;
-    for (std::ptrdiff_t i = 0; i < count; ++i) all.push_back(m.inputs[i].unchecked());
-    return all;
+  Inputs split(const Tensors& all) const {
+    return {{all.begin(), all.begin() + value_count}, {all.begin() + value_count, all.end()}};
   }
 
-  Tensors seeds(const Motion& m) const {
+  // The map checks the values that it uses.
+  Inputs inputs_of(const Motion& m) const {
     Tensors all;
-    for (size_t i = count; i < m.inputs.size(); ++i) all.push_back(m.x(i));
-    return all;
+    for (std::ptrdiff_t i = 0; i < std::ssize(m.inputs); ++i)
+      all.push_back(i < value_count ? m.inputs[i].unchecked() : m.x(i));
+    return split(all);
   }
 
   Tensors gradients(const Motion& m, const Tensors& upstream, const Needs& needs) const {
-    Linearized mapped = over_values(map, values(m), needs, upstream, Linearized::Use::PullOnce);
-    return joined(mapped.pull(seeds(m)), mapped.outputs());
+    const Inputs at = inputs_of(m);
+    Linearized mapped = over_values(map, at.values, needs, upstream, Linearized::Use::PullOnce);
+    return Inputs{.values = mapped.pull(at.seeds), .seeds = mapped.outputs()}.in_order();
   }
 
-  // The tangent L' dg + dL' g is a transpose again: of L above dL, with the values' tangents as
-  // more values. Taping it as one, and not the walk that finds it, is what ends the recursion.
-  Tensors tangents(const Motion& m) const {
-    const LinearMap with_change = [*this, moves = m.moving()](const Tensors& both,
-                                                              const Tensors& arguments) {
-      const auto middle = both.begin() + count;
-      Linearized mapped =
-          over_values(map, {both.begin(), middle}, moves, arguments, Linearized::Use::PushOrPull);
-      return joined(mapped.outputs(), mapped.push({middle, both.end()}));
+  // Takes h to L h and then dL h. Its values are those of L and then their tangents.
+  LinearMap map_and_its_change(const Needs& moves) const {
+    return [*this, moves](const Tensors& values_and_tangents, const Tensors& h) {
+      const auto [values, tangents] = split(values_and_tangents);
+      Linearized mapped = over_values(map, values, moves, h, Linearized::Use::PushOrPull);
+      return joined(mapped.outputs(), mapped.push(tangents));
     };
-    const auto middle = m.tangents.begin() + count;
-    const Tensors both = joined(values(m), {m.tangents.begin(), middle});
-    const Tensors both_seeds = joined({middle, m.tangents.end()}, seeds(m));
+  }
+
+  // The tangent L' dg + dL' g is a transpose again, of that map and with the seeds dg and g. Taping
+  // it as one, and not the walk that finds it, is what ends the recursion.
+  Tensors tangents(const Motion& m) const {
+    const Inputs at = inputs_of(m), change = split(m.tangents);
+    const LinearMap both_maps = map_and_its_change(m.moving());
+    const Tensors values = joined(at.values, change.values), seeds = joined(change.seeds, at.seeds);
     Tensors results;
     {
       const NoGrad untaped;
-      results = linearize_over_outputs(
-                    m, [&](const Tensors& h) { return with_change(both, h); }, 0)
-                    .pull(both_seeds);
+      const auto at_values = [&](const Tensors& h) { return both_maps(values, h); };
+      results = linearize_over_outputs(m, at_values, 0).pull(seeds);
     }
-    return tape_transpose(with_change, both, both_seeds, std::move(results));
+    return tape_transpose(both_maps, values, seeds, std::move(results));
   }
 };
 

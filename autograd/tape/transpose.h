@@ -2,6 +2,13 @@
 // and its dot product with h equals that of g with L(x) h. So its own derivatives are those of a
 // tangent, which ops compute in other ops. They are worked out only when an outer tape asks for
 // them, and every backward pass keeps its fused kernels.
+//
+// For y = sin(x), the `values` are {x}, the `map` takes h to cos(x) h, and the `seeds` are {g}, the
+// gradient of y. The inner tape's own kernel gives the result r = cos(x) g, and the outer tape gets
+// one entry from x and g to r. When a gradient u of r comes back to it, it runs the map on u under
+// a tape of its own. What the map gives, cos(x) u, is the gradient of g, and pulling g back through
+// the map gives that of x, -sin(x) u g.
+
 #pragma once
 
 #include "autograd/tape/linearized.h"

@@ -60,7 +60,7 @@ FirstOrder describe(FirstOrderRule rule, const Tensor& x, int axis, const Tensor
     kernel.coefficients[k].step = strides[axis];
     kernel.coefficients[k].dtype = values[k].defined() ? values[k].dtype() : DType::Float64;
   }
-  kernel.cut_into_pieces(x.device().is_cuda());
+  kernel.cut_into_chunks(x.device().is_cuda());
   return kernel;
 }
 
@@ -77,7 +77,7 @@ Tensors recur_back(const FirstOrder& forward, const Shape& shape, int axis, cons
   for (int k = 1; k <= 2; ++k) {
     if (!needs[k]) continue;
     found[k] = kernel.varies() ? allocate(op, shape, narrow)
-                               : allocate(op, {kernel.pieces(), kernel.slabs.lanes()}, wide);
+                               : allocate(op, {kernel.chunks(), kernel.slabs.lanes()}, wide);
   }
   if (needs[3]) found[3] = allocate(op, state_shape, wide);
   launch(kernel, {.dx = found[0],
@@ -89,7 +89,7 @@ Tensors recur_back(const FirstOrder& forward, const Shape& shape, int axis, cons
                   .initial_gradient = found[3]});
   for (int k = 1; k <= 2; ++k) {
     if (!needs[k] || kernel.varies()) continue;
-    found[k] = reshape(kernel.pieces() > 1 ? sum(found[k], 0) : found[k], state_shape);
+    found[k] = reshape(kernel.chunks() > 1 ? sum(found[k], 0) : found[k], state_shape);
   }
   return found;
 }

@@ -37,7 +37,7 @@ struct Cufft {
 };
 
 const Cufft& cufft() {
-  static const Cufft functions;
+  static const Cufft functions{};
   return functions;
 }
 

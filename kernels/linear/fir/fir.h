@@ -3,7 +3,8 @@
 //   result[row, part, i] = addend[row, i] + sum_j taps[row, j] signal[row, i + j + shift]
 //
 // j runs over the part's taps, and the signal is zero outside its row. Cutting the taps into parts
-// makes a short result of a long sum parallel; the caller adds the parts up.
+// makes a short result of a long sum parallel; the caller adds the parts up. A convolution between
+// casts to double gives the same, but takes up to three times as long with few taps.
 #pragma once
 
 #include <algorithm>

@@ -96,7 +96,7 @@ struct TappedTerms {
     REEL_UNROLL
     for (int tap = 0; tap < 4; ++tap) {
       if (tap < reading.reach && reading.taps.weights[tap] != 0)
-        add(reading.nearest - tap, chain(dy[index], reading.taps.weights[tap]));
+        add(reading.nearest - tap, chain<double>(dy[index], reading.taps.weights[tap]));
     }
   }
 };

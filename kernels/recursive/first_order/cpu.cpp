@@ -1,5 +1,5 @@
 // Where lanes are adjacent in memory and the coefficients constant, vectors stream straight through
-// the tensors. Otherwise groups of lanes, or of pieces of lanes, pass through transposed tiles.
+// the tensors. Otherwise groups of lanes, or of chunks of lanes, pass through transposed tiles.
 #include "core/launch/parallel.h"
 #include "core/platform/flush_subnormals.h"
 #include "kernels/recursive/first_order/cpu_steps.h"
@@ -109,7 +109,7 @@ void stream_through(const Sweep& kernel, const Sweep::Arrays& operands, Share sh
                });
 }
 
-// A segment is one piece of one lane, numbered piece * lanes + lane.
+// A segment is one chunk of one lane, numbered chunk * lanes + lane.
 template <class Wide>
 class TiledSweep {
  public:
@@ -118,18 +118,18 @@ class TiledSweep {
         operands_(operands),
         lanes_(kernel.slabs.lanes()),
         starts_(static_cast<Wide*>(operands.scratch)),
-        gains_(starts_ != nullptr ? starts_ + kernel.pieces() * lanes_ : nullptr),
+        gains_(starts_ != nullptr ? starts_ + kernel.chunks() * lanes_ : nullptr),
         run_steps_(find_first_order_steps(kernel)),
         mover_(find_tile_mover(kernel.dtype)) {}
 
   void run() const {
-    const int64_t last = kernel_.pieces() - 1;
+    const int64_t last = kernel_.chunks() - 1;
     if (last > 0) {
-      run_pieces(0, last, true);
+      run_chunks(0, last, true);
       for (int64_t lane = 0; lane < lanes_; ++lane) carry(lane);
-      run_pieces(0, last, false);
+      run_chunks(0, last, false);
     }
-    run_pieces(last, last + 1, false);
+    run_chunks(last, last + 1, false);
   }
 
  private:
@@ -148,7 +148,7 @@ class TiledSweep {
     const FlushSubnormals flush;
     Wide state = initial_state<Wide>(operands_, lane);
     int64_t at = lane;
-    for (int64_t piece = 0; piece + 1 < kernel_.pieces(); ++piece, at += lanes_) {
+    for (int64_t chunk = 0; chunk + 1 < kernel_.chunks(); ++chunk, at += lanes_) {
       const Wide end = starts_[at];
       starts_[at] = state;
       state = state_after(state, gains_[at], end);
@@ -156,7 +156,7 @@ class TiledSweep {
     starts_[at] = state;
   }
 
-  void run_pieces(int64_t begin, int64_t end, bool from_rest) const {
+  void run_chunks(int64_t begin, int64_t end, bool from_rest) const {
     const Grouping groups((end - begin) * lanes_, kernel_.steps_in(begin));
     parallel_for(groups.count, groups.grain(), [&](Range range) {
       const FlushSubnormals flush;
@@ -235,7 +235,7 @@ class TiledSweep {
   }
 
   void hand_over(Group& group, int64_t first, bool from_rest) const {
-    const int64_t first_of_last = (kernel_.pieces() - 1) * lanes_;
+    const int64_t first_of_last = (kernel_.chunks() - 1) * lanes_;
     for (int i = 0; i < group.signal.count; ++i) {
       const Wide state = LaneArray<Wide>{group.state}.get(0, i);
       if (from_rest) {

@@ -1,5 +1,5 @@
-// A thread runs one piece of one lane, a tile of steps at a time. Between the two passes, a block
-// for each lane carries the state through its pieces. Many adjacent lanes with a constant
+// A thread runs one chunk of one lane, a tile of steps at a time. Between the two passes, a block
+// for each lane carries the state through its chunks. Many adjacent lanes with a constant
 // coefficient take a leaner kernel, whose few registers leave room for more loads in flight.
 #include "kernels/recursive/first_order/first_order.h"
 #include "kernels/support/gpu/lane_tile.cuh"
@@ -23,7 +23,7 @@ __device__ bool has_risen(Wide gap) {
   return true;
 }
 
-// One thread's piece of a lane.
+// One thread's chunk of a lane.
 template <class Wide>
 struct Runner {
   const Sweep& kernel;
@@ -69,14 +69,14 @@ struct Runner {
 
 template <class Wide, bool kBackward>
 __global__ void __launch_bounds__(kScanThreads, 1)
-    run_pieces(const __grid_constant__ Sweep kernel, const __grid_constant__ Sweep::Arrays operands,
+    run_chunks(const __grid_constant__ Sweep kernel, const __grid_constant__ Sweep::Arrays operands,
                bool from_rest) {
-  const int64_t lanes = kernel.slabs.lanes(), pieces = kernel.pieces();
-  const bool is_active = cuda::thread_index() < lanes * (pieces - (from_rest ? 1 : 0));
+  const int64_t lanes = kernel.slabs.lanes(), chunks = kernel.chunks();
+  const bool is_active = cuda::thread_index() < lanes * (chunks - (from_rest ? 1 : 0));
   const int64_t segment = is_active ? cuda::thread_index() : 0;
-  const int64_t lane = segment % lanes, piece = segment / lanes, start = kernel.start_of(piece);
+  const int64_t lane = segment % lanes, chunk = segment / lanes, start = kernel.start_of(chunk);
   const ScanTiles<Wide> tiles(kernel.slabs.first_of(lane) + start * kernel.slabs.inner,
-                              kernel.slabs.inner, is_active ? kernel.steps_in(piece) : 0);
+                              kernel.slabs.inner, is_active ? kernel.steps_in(chunk) : 0);
   auto* starts = static_cast<Wide*>(operands.scratch);
   Runner<Wide> runner{kernel, operands};
   REEL_UNROLL
@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(kScanThreads, 1)
     if (coefficient.step == 0)
       runner.constants[k] = kernel.coefficient<Wide>(operands, k, runner.firsts[k]);
   }
-  if (!from_rest) runner.state = pieces > 1 ? starts[segment] : initial_state<Wide>(operands, lane);
+  if (!from_rest) runner.state = chunks > 1 ? starts[segment] : initial_state<Wide>(operands, lane);
 
   for (int64_t turn = 0; turn < tiles.count(); ++turn) {
     const int64_t tile = kBackward ? tiles.count() - 1 - turn : turn;
@@ -115,10 +115,10 @@ __global__ void __launch_bounds__(kScanThreads, 1)
   if (!is_active) return;
   if (from_rest) {
     starts[segment] = runner.state;
-    starts[pieces * lanes + segment] = runner.gain;
+    starts[chunks * lanes + segment] = runner.gain;
     return;
   }
-  if (piece + 1 == pieces && operands.final != nullptr)
+  if (chunk + 1 == chunks && operands.final != nullptr)
     static_cast<Wide*>(operands.final)[lane] = runner.state;
   REEL_UNROLL
   for (int k = 0; k < 2; ++k) {
@@ -161,25 +161,25 @@ __global__ void __launch_bounds__(kScanThreads)
   if (operands.final != nullptr) static_cast<double*>(operands.final)[lane] = state;
 }
 
-// Each thread composes a share of the pieces, one carries the state through the shares, and each
+// Each thread composes a share of the chunks, one carries the state through the shares, and each
 // then carries it through its own.
 template <class Wide>
 __global__ void __launch_bounds__(1024, 1)
     carry_states(const __grid_constant__ Sweep kernel,
                  const __grid_constant__ Sweep::Arrays operands) {
   const int64_t lanes = kernel.slabs.lanes(), lane = cuda::block_index();
-  const int64_t finished = kernel.pieces() - 1;
+  const int64_t finished = kernel.chunks() - 1;
   const int thread = cuda::thread_in_block(), threads = cuda::threads_in_block();
   Wide* starts = static_cast<Wide*>(operands.scratch) + lane;
-  const Wide* gains = starts + kernel.pieces() * lanes;
+  const Wide* gains = starts + kernel.chunks() * lanes;
   Wide *share_ends = cuda::shared<Wide>(), *share_gains = share_ends + threads;
   const int64_t share = ceil_div(finished, threads), begin = thread * share;
   const int64_t end = std::min(finished, begin + share);
 
   Wide state = 0, gain = 1;
-  for (int64_t piece = begin; piece < end; ++piece) {
-    state = state_after(state, gains[piece * lanes], starts[piece * lanes]);
-    gain = gain * gains[piece * lanes];
+  for (int64_t chunk = begin; chunk < end; ++chunk) {
+    state = state_after(state, gains[chunk * lanes], starts[chunk * lanes]);
+    gain = gain * gains[chunk * lanes];
   }
   share_ends[thread] = state;
   share_gains[thread] = gain;
@@ -195,35 +195,35 @@ __global__ void __launch_bounds__(1024, 1)
   }
   __syncthreads();
   state = share_ends[thread];
-  for (int64_t piece = begin; piece < end; ++piece) {
-    const Wide next = state_after(state, gains[piece * lanes], starts[piece * lanes]);
-    starts[piece * lanes] = state;
+  for (int64_t chunk = begin; chunk < end; ++chunk) {
+    const Wide next = state_after(state, gains[chunk * lanes], starts[chunk * lanes]);
+    starts[chunk * lanes] = state;
     state = next;
   }
 }
 
 template <class Wide, bool kBackward>
 void scan(const Sweep& kernel, const Sweep::Arrays& operands, Stream stream) {
-  const int64_t lanes = kernel.slabs.lanes(), pieces = kernel.pieces();
-  const auto start_pieces = [&](int64_t count, bool from_rest) {
+  const int64_t lanes = kernel.slabs.lanes(), chunks = kernel.chunks();
+  const auto start_chunks = [&](int64_t count, bool from_rest) {
     cuda::Grid grid = cuda::grid_for(count * lanes, kScanThreads);
     grid.shared_bytes = ScanTiles<Wide>::shared_bytes(kScanThreads);
-    cuda::start(run_pieces<Wide, kBackward>, grid, stream, kernel, operands, from_rest);
+    cuda::start(run_chunks<Wide, kBackward>, grid, stream, kernel, operands, from_rest);
   };
-  if (pieces > 1) {
-    start_pieces(pieces - 1, true);
-    const int threads = pieces > 16384 ? 1024 : pieces > 256 ? 128 : cuda::kWarp;
+  if (chunks > 1) {
+    start_chunks(chunks - 1, true);
+    const int threads = chunks > 16384 ? 1024 : chunks > 256 ? 128 : cuda::kWarp;
     cuda::start(carry_states<Wide>, {lanes, threads, 2 * threads * int64_t{sizeof(Wide)}}, stream,
                 kernel, operands);
   }
-  start_pieces(pieces, false);
+  start_chunks(chunks, false);
 }
 
 }  // namespace
 
 void Sweep::sweep_on_gpu(const Arrays& operands, Stream stream) const {
   if (dtype == DType::Int64) return scan<int64_t, false>(*this, operands, stream);
-  if (is_floating(dtype) && slabs.inner >= 8 && pieces() == 1 && !varies() &&
+  if (is_floating(dtype) && slabs.inner >= 8 && chunks() == 1 && !varies() &&
       rule != FirstOrderRule::Envelope && operands.gaps == nullptr && operands.output != nullptr) {
     return cuda::start(dtype == DType::Float32 ? stream_lanes<float> : stream_lanes<double>,
                        cuda::grid_for(slabs.lanes(), kScanThreads), stream, *this, operands);

@@ -3,8 +3,8 @@
 //   forward    y[t] = p[t] y[t-1] + q[t] x[t]       gap[t] = dy[t]/dp[t]
 //   backward   u = g[t] + v;  v = conj(p[t]) u      dx[t] = conj(q[t]) u;  dp[t] = conj(gap[t]) u
 //
-// With few lanes, time is cut into pieces. Each piece is run from rest, which also gives its gain;
-// the true states follow from those; and each piece is run again.
+// With few lanes, time is cut into chunks. Each chunk is run from rest, which also gives its gain;
+// the true states follow from those; and each chunk is run again.
 #pragma once
 
 #include <algorithm>
@@ -41,23 +41,23 @@ struct Sweep {
   };
   Slabs slabs;
   FirstOrderCoefficient coefficients[2];
-  int64_t piece_length;
+  int64_t chunk_length;
   FirstOrderRule rule;
   DType dtype;  // Int64 too, for a forward cumsum
   int is_backward;
   int is_cumsum;  // real, with p = 1 and no state
 
   REEL_HD bool varies() const { return coefficients[0].step != 0 || coefficients[1].step != 0; }
-  REEL_HD int64_t pieces() const {
-    return std::max<int64_t>(1, ceil_div(slabs.length, piece_length));
+  REEL_HD int64_t chunks() const {
+    return std::max<int64_t>(1, ceil_div(slabs.length, chunk_length));
   }
-  /// Pieces are numbered in the order they are run, so backward the short one comes first in time.
-  REEL_HD int64_t steps_in(int64_t piece) const {
-    return std::min(piece_length, slabs.length - piece * piece_length);
+  /// Chunks are numbered in the order they are run, so backward the short one comes first in time.
+  REEL_HD int64_t steps_in(int64_t chunk) const {
+    return std::min(chunk_length, slabs.length - chunk * chunk_length);
   }
-  REEL_HD int64_t start_of(int64_t piece) const {
-    const int64_t done = piece * piece_length;
-    return is_backward != 0 ? slabs.length - done - steps_in(piece) : done;
+  REEL_HD int64_t start_of(int64_t chunk) const {
+    const int64_t done = chunk * chunk_length;
+    return is_backward != 0 ? slabs.length - done - steps_in(chunk) : done;
   }
 
   template <class Wide>
@@ -69,7 +69,7 @@ struct Sweep {
     return convert<Wide>(coefficients[which].constant);
   }
 
-  /// On the CPU. One long row does better in pieces, and adjacent lanes in vectors.
+  /// On the CPU. One long row does better in chunks, and adjacent lanes in vectors.
   bool sums_serially() const {
     const bool suits = slabs.inner < 8 && (slabs.lanes() > 1 || slabs.length < 32768);
     return is_cumsum != 0 && (suits || dtype == DType::Int64);
@@ -80,24 +80,24 @@ struct Sweep {
   /// For operands of which the third and fourth are the coefficients.
   Slicing slicing() const { return {streams() ? slabs.outer : 1, ~uint64_t{0b1100}}; }
 
-  /// Sets piece_length.
-  void cut_into_pieces(bool on_gpu) {
+  /// Sets chunk_length.
+  void cut_into_chunks(bool on_gpu) {
     const int64_t lanes = std::max<int64_t>(1, slabs.lanes());
-    piece_length = std::max<int64_t>(1, slabs.length);
+    chunk_length = std::max<int64_t>(1, slabs.length);
     // Which way an envelope goes depends on its state, so forward it is serial.
     if (rule == FirstOrderRule::Envelope && is_backward == 0) return;
     if (on_gpu) {
       if (lanes < 32768 && slabs.length >= 256)
-        piece_length = std::max<int64_t>(64, round_up(slabs.length * lanes / 131072, 32));
+        chunk_length = std::max<int64_t>(64, round_up(slabs.length * lanes / 131072, 32));
     } else if (lanes < 8 && slabs.length >= 1024 && !sums_serially()) {
-      // An odd number of cache lines keeps the pieces in different sets.
-      piece_length = std::clamp<int64_t>(slabs.length * lanes / 64, 64, 4096) / 32 * 32 + 16;
+      // An odd number of cache lines keeps the chunks in different sets.
+      chunk_length = std::clamp<int64_t>(slabs.length * lanes / 64, 64, 4096) / 32 * 32 + 16;
     }
   }
 
-  /// Two wide arrays [pieces, lanes]: ends, which become starts, and gains.
+  /// Two wide arrays [chunks, lanes]: ends, which become starts, and gains.
   int64_t scratch_bytes(Device /*device*/) const {
-    return pieces() > 1 ? 2 * pieces() * slabs.lanes() * 16 : 0;
+    return chunks() > 1 ? 2 * chunks() * slabs.lanes() * 16 : 0;
   }
 
   const char* name() const {
@@ -135,7 +135,7 @@ struct FirstOrderBackward : Sweep {
     MaybeOut dx;
     In g;
     MaybeIn coefficients[2], gaps;
-    MaybeOut slopes[2];  // dp: like g if varies(), else wide sums [pieces, lanes]
+    MaybeOut slopes[2];  // dp: like g if varies(), else wide sums [chunks, lanes]
     MaybeIn final_gradient;
     MaybeOut initial_gradient;
     Scratch scratch;
@@ -155,7 +155,7 @@ struct FirstOrderBackward : Sweep {
   constexpr FirstOrderBackward() : Sweep{} {}
   FirstOrderBackward(const FirstOrder& forward, Device device) : Sweep(forward) {
     is_backward = 1;
-    cut_into_pieces(device.is_cuda());
+    cut_into_chunks(device.is_cuda());
   }
   void cpu(const Operands& operands, Share share) const { sweep_on_cpu(operands.arrays(), share); }
   void cuda(const Operands& operands, Stream stream) const {
@@ -163,7 +163,7 @@ struct FirstOrderBackward : Sweep {
   }
 };
 
-/// The state after a piece. A gain that overflowed must not spoil a state at rest.
+/// The state after a chunk. A gain that overflowed must not spoil a state at rest.
 template <class Wide>
 REEL_HD Wide state_after(Wide state, Wide gain, Wide end) {
   return state == Wide(0) ? end : gain * state + end;

@@ -12,7 +12,7 @@
 namespace reel::detail {
 namespace {
 
-enum class Phase { Settle, Run, Mend };
+enum class Pass { Settle, Run, Mend };
 constexpr int kBiquadThreads = GpuBiquads::kThreads, kTaps = GpuBiquads::kTaps;
 
 // Entry `to` of sum + P state, or backward of sum + transposed(P) state.
@@ -29,9 +29,9 @@ class Segment {
   static constexpr bool kBackward = std::is_same_v<Operands, IirBackward::Operands>;
 
  public:
-  __device__ Segment(const GpuBiquads& gpu, const Operands& operands, Phase phase, int64_t item)
-      : gpu_(gpu), iir_(gpu.iir), operands_(operands), team_(gpu), phase_(phase) {
-    const int64_t turns = phase == Phase::Settle ? gpu.segments - 1 : gpu.segments;
+  __device__ Segment(const GpuBiquads& gpu, const Operands& operands, Pass pass, int64_t item)
+      : gpu_(gpu), iir_(gpu.iir), operands_(operands), team_(gpu), pass_(pass) {
+    const int64_t turns = pass == Pass::Settle ? gpu.segments - 1 : gpu.segments;
     const int64_t unit = item - iir_.rows() * turns;
     row_ = unit < 0 ? item / turns : iir_.filters.offsets(unit / gpu.states())[2];
     turn_ = unit < 0 ? static_cast<int>(item % turns) : 0;
@@ -44,13 +44,13 @@ class Segment {
     int begin = place * gpu_.tiles_in_segment,
         end = std::min(gpu_.tiles, begin + gpu_.tiles_in_segment);
     if (team_.blows_up) {
-      if (phase_ != Phase::Run) return;
+      if (pass_ != Pass::Run) return;
       begin = 0;
       end = turn_ == 0 ? gpu_.tiles : 0;
     }
     const int64_t remembered = ceil_div(team_.memory, gpu_.tile_steps());
     const bool has_faded =
-        phase_ == Phase::Settle && gpu_.skips_faded_tiles() && remembered < end - begin;
+        pass_ == Pass::Settle && gpu_.skips_faded_tiles() && remembered < end - begin;
     if (has_faded) {
       const int kept = unit_ < 0 ? static_cast<int>(remembered) : 0;
       kBackward ? end = begin + kept : begin = end - kept;
@@ -78,7 +78,7 @@ class Segment {
       if constexpr (!kBackward) {
         double* own = team_.spare_words() + index * (kTaps + 1);
         iir_.normalise(operands_.b, operands_.a, filter(), index, own);
-        for (int k = 0; k < iir_.tap_stride() && phase_ == Phase::Run && turn_ == 0; ++k)
+        for (int k = 0; k < iir_.tap_stride() && pass_ == Pass::Run && turn_ == 0; ++k)
           kept[k] = own[k];
         taps = own;
       }
@@ -93,7 +93,7 @@ class Segment {
     double value = 0;
     if (unit_ >= 0) {
       value = entry == unit_ && !has_faded ? 1 : 0;
-    } else if (turn_ > 0 && phase_ != Phase::Settle && !team_.blows_up) {
+    } else if (turn_ > 0 && pass_ != Pass::Settle && !team_.blows_up) {
       value = scanned_entry();
     } else if constexpr (!kBackward) {
       if (turn_ == 0 && !has_faded && entry < states) {
@@ -108,7 +108,7 @@ class Segment {
         team_.tap_sums(team_.warp, 0)[i] = 0;
     }
     team_.sync();
-    return phase_ != Phase::Mend || take_earlier_faults();
+    return pass_ != Pass::Mend || take_earlier_faults();
   }
 
   __device__ double scanned_entry() const {
@@ -142,7 +142,7 @@ class Segment {
   }
 
   __device__ auto tiles() const {
-    const bool is_final = phase_ != Phase::Settle;
+    const bool is_final = pass_ != Pass::Settle;
     const auto row_of = [&]<class Element>(Element* signal, bool is_wanted) {
       return is_wanted && signal != nullptr ? signal + row_ * iir_.length : nullptr;
     };
@@ -181,13 +181,13 @@ class Segment {
 
   __device__ void hand_over([[maybe_unused]] bool holds_first_tile) const {
     const int states = gpu_.states(), index = team_.thread;
-    if (index < states && gpu_.segments > 1 && phase_ != Phase::Mend) {
+    if (index < states && gpu_.segments > 1 && pass_ != Pass::Mend) {
       (unit_ >= 0 ? transitions() + unit_ * states
-                  : of_turn(phase_ == Phase::Settle ? gpu_.ends[0] : gpu_.true_ends,
-                            turn_))[index] = carried()[index];
+                  : of_turn(pass_ == Pass::Settle ? gpu_.ends[0] : gpu_.true_ends, turn_))[index] =
+          carried()[index];
     }
     if constexpr (kBackward) {
-      if (phase_ == Phase::Settle) return;
+      if (pass_ == Pass::Settle) return;
       if (holds_first_tile && index < team_.count()) {
         RowStates(iir_, operands_.initial_state_gradient, row_)
             .set(index,
@@ -205,7 +205,7 @@ class Segment {
   const Iir& iir_;
   const Operands& operands_;
   BiquadTeam<T> team_;
-  Phase phase_;
+  Pass pass_;
   int64_t row_;
   int turn_, unit_;
 };
@@ -241,11 +241,11 @@ template <class T, class Operands>
 __global__ void __launch_bounds__(kBiquadThreads,
                                   std::is_same_v<Operands, IirForward::Operands> ? 4 : 1)
     walk_segments(const __grid_constant__ GpuBiquads gpu, const __grid_constant__ Operands operands,
-                  Phase phase, int64_t items, int sections_to_add_up,
+                  Pass pass, int64_t items, int sections_to_add_up,
                   const __grid_constant__ GpuCheck check) {
   if constexpr (std::is_same_v<Operands, IirForward::Operands>) check.run(gpu.iir, operands.a);
   const int64_t item = cuda::thread_index() / gpu.team_threads;
-  if (item < items) Segment<T, Operands>(gpu, operands, phase, item).run();
+  if (item < items) Segment<T, Operands>(gpu, operands, pass, item).run();
   if constexpr (std::is_same_v<Operands, IirBackward::Operands>) {
     for (int index = 0; index < sections_to_add_up; ++index) {
       __syncthreads();
@@ -290,24 +290,24 @@ template <class Operands>
 void start_biquad_phases(const GpuBiquads& gpu, const Operands& operands, int sections_to_add_up,
                          const GpuCheck& check, Stream stream) {
   constexpr bool kBackward = std::is_same_v<Operands, IirBackward::Operands>;
-  const auto start = [&](Phase phase, int64_t items) {
+  const auto start = [&](Pass pass, int64_t items) {
     cuda::start(gpu.iir.dtype == DType::Float32 ? walk_segments<float, Operands>
                                                 : walk_segments<double, Operands>,
                 {ceil_div(items, gpu.teams_in_block()), kBiquadThreads, gpu.shared.end}, stream,
-                gpu, operands, phase, items, sections_to_add_up,
-                phase == Phase::Run ? check : GpuCheck{});
+                gpu, operands, pass, items, sections_to_add_up,
+                pass == Pass::Run ? check : GpuCheck{});
   };
   const int64_t rows = gpu.iir.rows(), states = gpu.states();
   if (gpu.segments > 1)
-    start(Phase::Settle, gpu.items() - rows + (kBackward ? 0 : gpu.iir.filters.count * states));
+    start(Pass::Settle, gpu.items() - rows + (kBackward ? 0 : gpu.iir.filters.count * states));
   if (gpu.scan_levels() > 0) {
     const int64_t threads = std::min<int64_t>(
         1024, round_up(std::max<int64_t>(gpu.segments, states) * states, cuda::kWarp));
     cuda::start(scan_ends, {rows, static_cast<int>(threads), states * states * 8}, stream, gpu,
                 kBackward);
   }
-  start(Phase::Run, gpu.items());
-  if (gpu.skips_faded_tiles()) start(Phase::Mend, gpu.items());
+  start(Pass::Run, gpu.items());
+  if (gpu.skips_faded_tiles()) start(Pass::Mend, gpu.items());
 }
 
 }  // namespace

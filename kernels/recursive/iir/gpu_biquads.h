@@ -1,6 +1,9 @@
 // How a GPU takes real sections of order one or two along contiguous time. A team of one warp or
 // four walks a segment of a row a tile at a time, with 16 steps in each thread's registers. With
-// enough rows a segment is a whole row, and the signal is read once.
+// enough rows a segment is a whole row, and the signal is read once. That is why there are two
+// algorithms: the general one of gpu_plan.h reads it twice and needs several launches, while this
+// one joins threads by shuffling their states, which pays only for a state of two numbers.
+
 #pragma once
 
 #include "core/cuda/grid.h"
@@ -59,6 +62,7 @@ struct GpuBiquads {
   /// With null buffers it only measures them.
   GpuBiquads(const Iir& problem, bool is_backward, void* plan, void* scratch) : iir(problem) {
     const int64_t rows = std::max<int64_t>(1, iir.rows());
+    // A lone warp needs no barrier, so it takes short rows, and any if they alone fill the GPU.
     if (iir.length <= 2 * cuda::kWarp * kSteps || rows >= kWarps * cuda::filling_blocks)
       team_threads = cuda::kWarp;
     tiles = static_cast<int>(ceil_div(iir.length, tile_steps()));
@@ -90,7 +94,9 @@ struct GpuBiquads {
 
   /// Other filters, and rows too short for a warp, take the kernel of gpu_plan.h.
   static bool suits(const Iir& iir) {
-    constexpr int64_t kLeastLength = 128, kMostLength = int64_t{1} << 38, kMostSections = 14;
+    // A shorter row would leave three quarters of a warp idle, the tiles of a longer one cannot be
+    // counted in an int, and more sections never fit in shared memory.
+    constexpr int64_t kLeastLength = 8 * kSteps, kMostLength = int64_t{1} << 38, kMostSections = 14;
     return iir.order <= 2 && !is_complex(iir.dtype) && iir.inner == 1 &&
            iir.length >= kLeastLength && iir.length <= kMostLength &&
            iir.sections <= kMostSections &&

@@ -61,12 +61,21 @@ struct GpuIir {
 
  private:
   void choose_chunks() {
-    constexpr int64_t kWantedLanes = int64_t{1} << 17, kFewestSteps = 32, kWarp = 32,
-                      kMostSplitStates = 128;
+    // Half the threads that a large GPU holds, which is all that fit with these kernels' registers.
+    constexpr int64_t kWantedLanes = int64_t{1} << 17;
+    // A level of the carry costs states^2 a chunk for each of its terms, and a step costs states,
+    // so shorter chunks would spend more on carrying than on running.
+    constexpr int64_t kFewestSteps = 32, kStepsForState = 8;
+    // Every chunk is run twice, so fewer than four gain too little.
+    constexpr int64_t kFewestChunks = 4;
+    // One block makes the transition matrix, with a thread for each state.
+    constexpr int64_t kMostSplitStates = kIirThreads, kWarp = 32;
     const int64_t rows = iir.rows(), length = iir.length, states = iir.states();
-    const int64_t wanted =
-        rows > 0 ? std::min(kWantedLanes / rows, length / std::max(kFewestSteps, 8 * states)) : 1;
-    if (wanted >= 4 && states <= kMostSplitStates) {
+    const int64_t wanted = rows > 0
+                               ? std::min(kWantedLanes / rows,
+                                          length / std::max(kFewestSteps, kStepsForState * states))
+                               : 1;
+    if (wanted >= kFewestChunks && states <= kMostSplitStates) {
       shortest_chunk = round_up(ceil_div(length, wanted), kTileSteps);
       chunks = ceil_div(length, shortest_chunk);
       for (int64_t reach = 1; reach < chunks; reach *= kCarryRadix) ++levels;

@@ -139,7 +139,7 @@ __global__ void __launch_bounds__(kVaryingThreads, 1)
 // carries each entry of the state through them.
 template <class Wide>
 __global__ void __launch_bounds__(kVaryingThreads, 1)
-    carry_states(const __grid_constant__ AllPoleChunks<Wide> cut, int count) {
+    join_chunks(const __grid_constant__ AllPoleChunks<Wide> cut, int count) {
   const int order = static_cast<int>(cut.shape.order), size = (order + 1) * order,
             k = cuda::thread_in_block();
   const int64_t first_lane = cuda::block_index() * cut.chunks;
@@ -190,7 +190,7 @@ void start_chunks(const AllPoleChunks<Wide>& cut, const AllPole::Operands& opera
     const auto bytes = static_cast<int64_t>(cut.responses * order * sizeof(Wide));
     const int64_t count = std::min(cut.chunks, kStagedBytes / bytes);
     cuda::start(
-        carry_states<Wide>,
+        join_chunks<Wide>,
         {cut.shape.rows, kVaryingThreads, count * bytes + 2 * order * int64_t{sizeof(Wide)}},
         stream, cut, static_cast<int>(count));
   }
