@@ -191,9 +191,9 @@ void World::average_gradients(const Tensors& parameters) const {
       count += numbers_in(gradients[i].numel(), dtype) + 1;
     }
     Tensor parcels = allocate("average_gradients", {count}, {real_dtype(dtype), place});
-    launch(CarryGradients{0, dtype}, {.all_parcels = parcels}, rows);
+    launch(CarryGradients{0, dtype}, {.packed = parcels}, rows);
     send(*group, intent, parcels);
-    launch(CarryGradients{size(), dtype}, {.all_parcels = parcels}, rows);
+    launch(CarryGradients{size(), dtype}, {.summed = parcels}, rows);
   }
 }
 

@@ -24,12 +24,10 @@ void run_custom(const KernelCall& call) {
 }
 
 constexpr KernelType kCustom{
-    run_custom,
-    [](const void* header, Device) { return static_cast<const Header*>(header)->scratch_bytes; },
-    nullptr,
-    nullptr,
-    nullptr,
-    true};
+    .run = run_custom,
+    .scratch_bytes = [](const void* header,
+                        Device) { return static_cast<const Header*>(header)->scratch_bytes; },
+    .is_custom = true};
 
 }  // namespace
 

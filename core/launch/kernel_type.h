@@ -18,9 +18,9 @@ struct KernelCall {
 /// All functions but the first may be null.
 struct KernelType {
   void (*run)(const KernelCall& call);
-  int64_t (*scratch_bytes)(const void* parameters, Device device);
-  Resource (*prepare)(const void* parameters, Device device);
-  Slicing (*slicing)(const void* parameters);
+  int64_t (*scratch_bytes)(const void* parameters, Device device) = nullptr;
+  Resource (*prepare)(const void* parameters, Device device) = nullptr;
+  Slicing (*slicing)(const void* parameters) = nullptr;
   /// Tells the other processes that take part in the work that it is about to be done. On the CPU
   /// the kernel calls this itself. A GPU's stream cannot, so the thread that queues the work does.
   void (*announce)(const void* parameters) = nullptr;
@@ -58,7 +58,7 @@ void run_kernel(const KernelCall& call) {
 
 template <class Kernel>
 inline constexpr KernelType kTypeOf = [] {
-  KernelType type{&run_kernel<Kernel>, nullptr, nullptr, nullptr};
+  KernelType type{&run_kernel<Kernel>};
   if constexpr (requires { &Kernel::scratch_bytes; }) {
     type.scratch_bytes = [](const void* kernel, Device device) {
       return static_cast<const Kernel*>(kernel)->scratch_bytes(device);

@@ -145,13 +145,13 @@ class Descent {
     const int64_t swept = std::min(best_.x.numel(), kMostSwept);
     Curvature curvature(options.history);
     int64_t iterations = 0, next_sweep = 2 * swept;
-    std::optional<bool> verdict;  // of a sweep that has just gained nothing
+    bool has_swept_in_vain = false, is_free = true;  // of the last iteration
     while (steepness() > 0) {
       if (iterations == options.max_iterations) return {best_.loss, iterations, false};
       const Probe from = best_;
       search(curvature.descent(from.gradient), epsilon_ * std::abs(from.loss));
       const double gain = from.loss - best_.loss;
-      if (gain == 0 && !curvature.is_empty() && !verdict) {
+      if (gain == 0 && !curvature.is_empty() && !has_swept_in_vain) {
         curvature.scales = curvature.diagonal(from.gradient);
         curvature.clear();
         continue;
@@ -159,13 +159,13 @@ class Descent {
       ++iterations;
       curvature.add(from, best_);
       const bool has_stalled = gain <= least_gain();
-      if (has_stalled && verdict) return {best_.loss, iterations, *verdict};
-      verdict.reset();
+      if (has_stalled && has_swept_in_vain) return {best_.loss, iterations, is_free};
+      has_swept_in_vain = false;
       if (!has_stalled && (gain > kSlow * std::abs(best_.loss) || iterations < next_sweep))
         continue;
       const double before = best_.loss;
-      const bool is_free = sweep(curvature, std::max(gain, least_gain()), least_gain());
-      if (has_stalled && before - best_.loss <= least_gain()) verdict = is_free;
+      is_free = sweep(curvature, std::max(gain, least_gain()), least_gain());
+      has_swept_in_vain = has_stalled && before - best_.loss <= least_gain();
       next_sweep = iterations + 10 * swept;
     }
     return {best_.loss, iterations, true};

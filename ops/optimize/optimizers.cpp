@@ -111,32 +111,38 @@ Tensors gradients_of(const char* op, const Tensors& parameters) {
   return gradients;
 }
 
-// The norms of the pieces of some tensors of one dtype, in one command.
-Tensor partial_norms(const char* op, const Tensors& tensors, const std::vector<size_t>& alike) {
+// The sums of squares of the pieces of some tensors of one dtype, in one command.
+Tensor partial_squares(const char* op, const Tensors& tensors, const std::vector<size_t>& alike,
+                       const Tensor& scale = {}) {
   const Tensor& first = tensors[alike[0]];
   require_same_device(op, tensors[0], first);
-  std::vector<PartialNorms::Row> rows;
+  std::vector<SumSquares::Row> rows;
   int64_t pieces = 0;
   for (const size_t i : alike) {
     rows.push_back({.values = tensors[i]});
-    pieces += ceil_div(numbers_in(tensors[i].numel(), first.dtype()), PartialNorms::kPiece);
+    pieces += ceil_div(numbers_in(tensors[i].numel(), first.dtype()), SumSquares::kPiece);
   }
-  Tensor norms = allocate(op, {pieces}, {DType::Float64, first.device()});
-  launch(PartialNorms{first.dtype()}, {.norms = norms}, rows);
-  return norms;
-}
-
-Tensor joined_norm(const char* op, Tensor norms) {
-  while (norms.numel() > 1) norms = partial_norms(op, {norms}, {0});
-  return norms.numel() == 1 ? reshape(norms, {}) : zeros({}, norms.options());
+  Tensor sums = allocate(op, {pieces}, {DType::Float64, first.device()});
+  launch(SumSquares{first.dtype()}, {.sums = sums, .scale = scale}, rows);
+  return sums;
 }
 
 Tensor norm_of(const char* op, const Tensors& tensors) {
   auto groups = group_alike(tensors);
   std::ranges::sort(groups, {}, [&](const auto& alike) { return tensors[alike[0]].dtype(); });
-  Tensors parts;
-  for (const auto& alike : groups) parts.push_back(partial_norms(op, tensors, alike));
-  return joined_norm(op, parts.size() == 1 ? parts[0] : concat(parts, 0));
+  const auto sum_of_squares = [&](const Tensor& scale) {
+    Tensors parts;
+    for (const auto& alike : groups) parts.push_back(partial_squares(op, tensors, alike, scale));
+    return sum(parts.size() == 1 ? parts[0] : concat(parts, 0));
+  };
+  const Tensor total = sum_of_squares({});
+  // Only the squares of doubles can leave the range of a double.
+  if (std::ranges::all_of(
+          tensors, [](const Tensor& each) { return real_dtype(each.dtype()) == DType::Float32; }))
+    return sqrt(total);
+  const Tensor scale =
+      where(total > 0x1p1000, 0x1p-600, where(total < 0x1p-900, 0x1p600, ones_like(total)));
+  return sqrt(sum_of_squares(scale)) / scale;
 }
 
 // Release 0.1 stored one count, step.N, for all parameters of the N-th dtype and device.
@@ -196,9 +202,8 @@ Tensor Optimizer::step_if_finite() {
   for (const auto& alike : state_->alike) {
     // Adam averages the squares, and an average that has overflowed stays infinite for good.
     const bool is_single = real_dtype(state_->gradients[alike[0]].dtype()) == DType::Float32;
-    constexpr const char* kOp = "step_if_finite";
-    const Tensor fits = joined_norm(kOp, partial_norms(kOp, state_->gradients, alike)) <
-                        std::sqrt((is_single ? FLT_MAX : DBL_MAX) / 2);
+    const Tensor fits = sum(partial_squares("step_if_finite", state_->gradients, alike)) <
+                        (is_single ? FLT_MAX : DBL_MAX) / 2;
     is_sound = is_sound.defined() ? logical_and(is_sound, fits) : fits;
   }
   step_if(is_sound);

@@ -42,7 +42,8 @@ class SourceTree(unittest.TestCase):
                     if path.startswith("kernels/"):
                         self.assertEqual(path.split("/")[1], family, f"{path} includes {name}")
                     if len(inside) == 2 and Path(path).parent != Path(name).parent:
-                        self.assertEqual(inside[1], f"{inside[0]}.h", path)
+                        # The slopes serve tensors as well as numbers and vectors.
+                        self.assertIn(inside[1], [f"{inside[0]}.h", "slopes-inl.h"], path)
 
     def test_upper_layers_know_no_back_end(self):
         for path, name in [*includes("autograd"), *includes("ops")]:

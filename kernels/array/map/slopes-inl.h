@@ -30,7 +30,7 @@ REEL_SLOPE(Sin, x, chain(g, cos(x)))
 REEL_SLOPE(Cos, x, chain(g, number<T>(-1) * sin(x)))
 REEL_SLOPE(Tan, y, chain(g, number<T>(1) + y * y))
 // 1 + x^2 would overflow while the gradient is still a number.
-REEL_SLOPE(Atan, x, chain_divided(g / size_from_one(x),
+REEL_SLOPE(Atan, x, chain_divided(chain_divided(g, size_from_one(x)),
                                   number<T>(1) / size_from_one(x) + x / size_from_one(x) * x))
 REEL_SLOPE(Erf, x, chain(g, number<T>(fn::kErfSlopeAtZero) * decay(x * x)))
 REEL_SLOPE(Gelu, x, chain(g, normal_share_below(x) +

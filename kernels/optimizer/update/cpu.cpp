@@ -36,10 +36,7 @@ std::mutex& mutex_of_gradient(const void* address) {
 template <class T>
 double sum_of_squares(const T* values, int64_t count, double scale) {
   constexpr int64_t kSums = 16;
-  const auto square = [=](double value) HWY_ATTR {
-    if constexpr (sizeof(T) == sizeof(double)) value *= scale;
-    return value * value;
-  };
+  const auto square = [=](double value) HWY_ATTR { return (value * scale) * (value * scale); };
   double sums[kSums] = {}, total = 0;
   int64_t i = 0;
   for (; i + kSums <= count; i += kSums) {
@@ -69,9 +66,10 @@ void update_gradients(const UpdateGradients& kernel, const UpdateGradients::Oper
   }
 }
 
-void carry_gradients(const CarryGradients& kernel, InOut parcels, Rows<CarryGradients::Row> rows) {
+void carry_gradients(const CarryGradients& kernel, const CarryGradients::Operands& operands,
+                     Rows<CarryGradients::Row> rows) {
   with_floating_type(real_dtype(kernel.dtype), [&]<class T>() {
-    T* parcel = parcels.as<T>();
+    T* parcel = CarryGradients::parcels<T>(operands);
     for (int64_t index = 0; index < rows.size(); ++index) {
       const int64_t count = numbers_in(rows.element_count(index), kernel.dtype);
       parallel_for(std::max<int64_t>(count, 1), kGrainElements, [&](Range range) {
@@ -82,25 +80,21 @@ void carry_gradients(const CarryGradients& kernel, InOut parcels, Rows<CarryGrad
   });
 }
 
-void partial_norms(const PartialNorms& kernel, double* norms, Rows<PartialNorms::Row> rows) {
+void sum_squares(const SumSquares& kernel, double* sums, double scale, Rows<SumSquares::Row> rows) {
   for (int64_t index = 0; index < rows.size(); ++index) {
     const int64_t numbers = numbers_in(rows.element_count(index), kernel.dtype);
-    const int64_t pieces = ceil_div(numbers, PartialNorms::kPiece);
+    const int64_t pieces = ceil_div(numbers, SumSquares::kPiece);
     const In values = rows[index].values;
-    parallel_for(pieces, grain_for(PartialNorms::kPiece / 2), [&](Range range) {
+    parallel_for(pieces, grain_for(SumSquares::kPiece / 2), [&](Range range) {
       for (int64_t piece = range.begin; piece < range.end; ++piece) {
-        const int64_t first = piece * PartialNorms::kPiece,
-                      count = std::min(PartialNorms::kPiece, numbers - first);
+        const int64_t first = piece * SumSquares::kPiece,
+                      count = std::min(SumSquares::kPiece, numbers - first);
         with_floating_type(real_dtype(kernel.dtype), [&]<class T>() {
-          const double sum = sum_of_squares(values.as<T>() + first, count, 1),
-                       scale = kernel.scale_after(sum);
-          norms[piece] =
-              std::sqrt(scale == 1 ? sum : sum_of_squares(values.as<T>() + first, count, scale)) /
-              scale;
+          sums[piece] = sum_of_squares(values.as<T>() + first, count, scale);
         });
       }
     });
-    norms += pieces;
+    sums += pieces;
   }
 }
 
@@ -126,7 +120,7 @@ namespace reel::detail {
 
 HWY_EXPORT(update_gradients);
 HWY_EXPORT(carry_gradients);
-HWY_EXPORT(partial_norms);
+HWY_EXPORT(sum_squares);
 HWY_EXPORT(step_parameters);
 
 void UpdateGradients::cpu(const Operands& operands, Rows<Row> rows) const {
@@ -134,11 +128,12 @@ void UpdateGradients::cpu(const Operands& operands, Rows<Row> rows) const {
 }
 
 void CarryGradients::cpu(const Operands& operands, Rows<Row> rows) const {
-  HWY_DYNAMIC_DISPATCH(carry_gradients)(*this, operands.all_parcels, rows);
+  HWY_DYNAMIC_DISPATCH(carry_gradients)(*this, operands, rows);
 }
 
-void PartialNorms::cpu(const Operands& operands, Rows<Row> rows) const {
-  HWY_DYNAMIC_DISPATCH(partial_norms)(*this, operands.norms.as<double>(), rows);
+void SumSquares::cpu(const Operands& operands, Rows<Row> rows) const {
+  const double scale = operands.scale != nullptr ? *operands.scale.as<double>() : 1;
+  HWY_DYNAMIC_DISPATCH(sum_squares)(*this, operands.sums.as<double>(), scale, rows);
 }
 
 void OptimizerStep::cpu(const Operands& operands, Rows<Row> rows) const {

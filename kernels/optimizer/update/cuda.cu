@@ -76,23 +76,17 @@ __global__ void __launch_bounds__(kThreads)
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    norms_of_pieces(PartialNorms kernel, const __grid_constant__ Batch<PartialNorms::Row> batch,
-                    double* norms) {
-  const Piece piece = batch.own_piece();
-  const auto sum_of_squares = [&](double scale) {
-    double sum = 0;
-    for (int64_t i = piece.begin; i < piece.end; i += kThreads) {
-      const double value = batch.row(piece.row).values.as<T>()[i] * scale;
-      sum += value * value;
-    }
-    return cuda::reduce_block(
-        sum, [](double a, double b) { return a + b; }, cuda::shared<double>());
-  };
-  double sum = sum_of_squares(1), &scale = cuda::shared<double>()[kThreads / cuda::kWarp];
-  if (cuda::thread_in_block() == 0) scale = kernel.scale_after(sum);
-  __syncthreads();
-  if (scale != 1) sum = sum_of_squares(scale);
-  if (cuda::thread_in_block() == 0) norms[cuda::block_index()] = std::sqrt(sum) / scale;
+    sum_pieces(const __grid_constant__ Batch<SumSquares::Row> batch, const double* scale,
+               double* sums) {
+  const auto [index, begin, end] = batch.own_piece();
+  const double factor = scale != nullptr ? *scale : 1;
+  double sum = 0;
+  for (int64_t i = begin; i < end; i += kThreads) {
+    const double value = batch.row(index).values.as<T>()[i] * factor;
+    sum += value * value;
+  }
+  sum = cuda::reduce_block(sum, [](double a, double b) { return a + b; }, cuda::shared<double>());
+  if (cuda::thread_in_block() == 0) sums[cuda::block_index()] = sum;
 }
 
 template <class T, class Rule>
@@ -135,7 +129,7 @@ void UpdateGradients::cuda(const Operands& operands, Rows<Row> rows, Stream stre
 
 void CarryGradients::cuda(const Operands& operands, Rows<Row> rows, Stream stream) const {
   with_floating_type(real_dtype(dtype), [&]<class T>() {
-    T* parcel = operands.all_parcels.as<T>();
+    T* parcel = parcels<T>(operands);
     for_each_batch(rows, dtype, kUpdatedByBlock, 1, 0, [&](const Batch<Row>& batch) {
       cuda::start(carry_pieces<T>, {batch.blocks, kThreads}, stream, *this, parcel, batch);
       for (int i = 0; i < batch.size; ++i) parcel += batch.numbers[i] + 1;
@@ -143,14 +137,13 @@ void CarryGradients::cuda(const Operands& operands, Rows<Row> rows, Stream strea
   });
 }
 
-void PartialNorms::cuda(const Operands& operands, Rows<Row> rows, Stream stream) const {
-  auto* norms = operands.norms.as<double>();
+void SumSquares::cuda(const Operands& operands, Rows<Row> rows, Stream stream) const {
+  auto* sums = operands.sums.as<double>();
   for_each_batch(rows, dtype, kPiece, 0, 0, [&](const Batch<Row>& batch) {
-    cuda::start(
-        real_dtype(dtype) == DType::Float32 ? norms_of_pieces<float> : norms_of_pieces<double>,
-        {batch.blocks, kThreads, (kThreads / cuda::kWarp + 1) * sizeof(double)}, stream, *this,
-        batch, norms);
-    norms += batch.blocks;
+    cuda::start(real_dtype(dtype) == DType::Float32 ? sum_pieces<float> : sum_pieces<double>,
+                {batch.blocks, kThreads, kThreads / cuda::kWarp * sizeof(double)}, stream, batch,
+                operands.scale.as<double>(), sums);
+    sums += batch.blocks;
   });
 }
 

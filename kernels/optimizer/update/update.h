@@ -62,7 +62,8 @@ struct UpdateGradients {
 /// parcel's last number counts the gradients in it that had been given a value.
 struct CarryGradients {
   struct Operands : Named {
-    InOut all_parcels;
+    MaybeOut packed;
+    MaybeIn summed;
   };
   struct Row : Named {
     InOut gradient, has_gradient;
@@ -70,6 +71,12 @@ struct CarryGradients {
   int64_t summands;  // 0 on the way in
   DType dtype;
   int unused = 0;
+
+  template <class T>
+  static T* parcels(const Operands& operands) {
+    return operands.packed != nullptr ? operands.packed.as<T>()
+                                      : const_cast<T*>(operands.summed.as<T>());
+  }
 
   /// For elements begin, begin + step, ... below end, of a gradient of `count` numbers.
   template <class T>
@@ -92,22 +99,17 @@ struct CarryGradients {
   void cuda(const Operands& operands, Rows<Row> rows, Stream stream) const;
 };
 
-/// A Float64 norm for each piece of each row.
-struct PartialNorms {
+/// A Float64 sum of squares for each piece of each row.
+struct SumSquares {
   static constexpr int64_t kPiece = 8192;
   struct Operands : Named {
-    Out norms;
+    Out sums;
+    MaybeIn scale;  // one Float64 that multiplies each value first
   };
   struct Row : Named {
     In values;
   };
   DType dtype;
-
-  /// What to multiply the values by and sum them again, if their sum of squares has left the range.
-  REEL_HD double scale_after(double sum) const {
-    if (dtype == DType::Float32 || dtype == DType::Complex64) return 1;
-    return sum > 0x1p1000 ? 0x1p-600 : sum < 0x1p-900 ? 0x1p600 : 1;
-  }
 
   static const char* name() { return "grad_norm"; }
   void cpu(const Operands& operands, Rows<Row> rows) const;

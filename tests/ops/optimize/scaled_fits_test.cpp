@@ -83,7 +83,6 @@ TEST(ScaledFits, NeverClaimConvergenceAboveAPlainStep) {
     }
     EXPECT_GE(by_squares, kProblems * 9 / 10) << dtype;
     EXPECT_GE(by_lbfgs, kProblems * 9 / 10) << dtype;
-    std::cerr << by_squares << ' ' << by_lbfgs << '\n';
   }
 }
 
