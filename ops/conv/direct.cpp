@@ -8,15 +8,16 @@ namespace {
 
 Tensor direct_y(const ConvShape& shape, ConvTensors& given, const Tensor& bias) {
   Tensor y = allocate("conv1d", y_shape(shape), given.x.options());
-  launch(DirectConv{shape, y.dtype()},
+  launch(DirectConv{.shape = shape, .dtype = y.dtype(), .is_gradient = given.is_backward},
          {.output = y, .input = given.x, .weights = given.w, .bias = bias});
   return y;
 }
 
 Tensor direct_x(const ConvShape& shape, ConvTensors& given, const Tensor& bias) {
   Tensor x = allocate("conv1d", x_shape(shape), given.y.options());
-  launch(DirectConvTransposed({shape, x.dtype()}),
-         {.output = x, .input = given.y, .weights = given.w, .bias = bias});
+  launch(
+      DirectConvTransposed({.shape = shape, .dtype = x.dtype(), .is_gradient = given.is_backward}),
+      {.output = x, .input = given.y, .weights = given.w, .bias = bias});
   return x;
 }
 
@@ -45,8 +46,6 @@ Tensor direct_w(const ConvShape& shape, ConvTensors& given) {
 
 }  // namespace
 
-ConvMethod direct_method(Device device) {
-  return {direct_y, direct_x, direct_w, !device.is_cuda()};
-}
+ConvMethod direct_method() { return {direct_y, direct_x, direct_w, true}; }
 
 }  // namespace reel::detail

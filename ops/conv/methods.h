@@ -15,6 +15,7 @@ struct ConvTensors {
   Tensor x, w, y;
   /// What the FFT method has made of each so far. Backward passes reuse it.
   Tensor x_spectra = {}, w_spectra = {}, y_spectra = {};
+  bool is_backward = false;
   bool gradient_is_x = false;  ///< and not y, in a backward pass
 };
 
@@ -22,9 +23,9 @@ struct ConvMethod {
   Tensor (*find_y)(const ConvShape&, ConvTensors&, const Tensor& bias);
   Tensor (*find_x)(const ConvShape&, ConvTensors&, const Tensor& bias);
   Tensor (*find_w)(const ConvShape&, ConvTensors&);
-  bool rechains_w = false;
+  bool rechains = false;  ///< its gradients, which else takes a command of its own
 };
-ConvMethod direct_method(Device device);
+ConvMethod direct_method();
 ConvMethod gemm_method();
 ConvMethod fft_method();
 

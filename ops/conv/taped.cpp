@@ -33,7 +33,7 @@ ConvMethod code_of(Method method, const ConvShape& s, Options options) {
   if (std::min({s.batch, s.groups, s.channels, s.outputs, s.length, s.count}) == 0)
     return empty_method();
   if (method == Method::Auto) method = cheapest_method(s, options);
-  return method == Method::Direct ? direct_method(options.device)
+  return method == Method::Direct ? direct_method()
          : method == Method::Gemm ? gemm_method()
                                   : fft_method();
 }
@@ -41,15 +41,16 @@ ConvMethod code_of(Method method, const ConvShape& s, Options options) {
 Tensors gradients(const ConvShape& shape, ConvMethod code, bool is_transposed, ConvTensors known,
                   const Tensor& g, const Needs& needs) {
   (is_transposed ? known.x : known.y) = g;
+  known.is_backward = true;
   known.gradient_is_x = is_transposed;
   Tensors found(3);
-  if (needs[0]) {
-    found[0] = (is_transposed ? code.find_y : code.find_x)(shape, known, {});
+  if (needs[0]) found[0] = (is_transposed ? code.find_y : code.find_x)(shape, known, {});
+  if (needs[0] && !code.rechains) {
     launch(RechainConv{shape, g.dtype(), 0, is_transposed},
            {.result = found[0], .gradient = g, .other = known.w});
   }
   if (needs[1]) found[1] = code.find_w(shape, known);
-  if (needs[1] && !code.rechains_w) {
+  if (needs[1] && !code.rechains) {
     launch(RechainConv{shape, g.dtype(), 1, is_transposed},
            {.result = found[1], .gradient = g, .other = is_transposed ? known.y : known.x});
   }

@@ -38,6 +38,33 @@ struct ConvShape {
     }
     return total;
   }
+
+  /// Likewise an element of y from a gradient g in x's place, or one of x from g in y's.
+  template <class T>
+  REEL_HD double chained_signal_sum(const T* g, const T* w, bool gradient_is_x,
+                                    int64_t index) const {
+    const int64_t row = index / (gradient_is_x ? count : length),
+                  step = index % (gradient_is_x ? count : length);
+    double total = 0;
+    if (gradient_is_x) {
+      for (int64_t i = 0; i < channels * taps && !is_nan(total); ++i) {
+        const int64_t u = step * stride + i % taps * dilation - left;
+        if (u < 0 || u >= length) continue;
+        total += chain<double>(g[(row / outputs * channels + i / taps) * length + u],
+                               w[row % (groups * outputs) * channels * taps + i]);
+      }
+      return total;
+    }
+    for (int64_t i = 0; i < outputs * taps && !is_nan(total); ++i) {
+      const int64_t reach = step + left - i % taps * dilation, t = reach / stride;
+      if (reach < 0 || t * stride != reach || t >= count) continue;
+      const int64_t output = row / channels * outputs + i / taps;
+      total += chain<double>(
+          g[output * count + t],
+          w[(output % (groups * outputs) * channels + row % channels) * taps + i % taps]);
+    }
+    return total;
+  }
 };
 
 /// A plain correlation that gives every `out_step`-th result from `out_first` on.
@@ -57,7 +84,8 @@ struct DirectConv {
   };
   ConvShape shape;
   DType dtype;
-  int is_transposed = 0;
+  int16_t is_transposed = 0;
+  int16_t is_gradient = 0;  // and so does RechainConv's work as well
 
   REEL_HD int64_t inputs() const { return is_transposed != 0 ? shape.outputs : shape.channels; }
   REEL_HD int64_t outputs() const { return is_transposed != 0 ? shape.channels : shape.outputs; }
@@ -110,8 +138,23 @@ struct DirectConvTransposed : DirectConv {
   }
 };
 
+/// Either of those, and then a sum with rows that are `pitch` apart. Only for a GPU.
+struct ConvPlusAddend {
+  struct Operands : Named {
+    Out output;
+    In input, weights;
+    MaybeIn bias;
+    In addend;
+  };
+  DirectConv conv;
+  int64_t pitch;
+
+  const char* name() const { return conv.name(); }
+  void cuda(const Operands& operands, Stream stream) const;
+};
+
 /// The weights' gradient as Float64 [parts, weights], for the caller to sum. The batch's rows, cut
-/// into tiles, are dealt out among the parts. On the CPU it does RechainConv's work as well.
+/// into tiles, are dealt out among the parts. It does RechainConv's work as well.
 struct DirectConvWeights {
   struct Operands : Named {
     Out parts;
@@ -127,6 +170,16 @@ struct DirectConvWeights {
   REEL_HD int64_t tiles_in_row() const { return ceil_div(shape.count, kTile); }
   REEL_HD int64_t first_tile(int64_t part) const {
     return shape.batch * tiles_in_row() * part / parts;
+  }
+
+  template <class T>
+  REEL_HD double chained_sum(const Operands& operands, int64_t part, int64_t weight) const {
+    const auto first_result = [&](int64_t tile) {
+      return tile / tiles_in_row() * shape.count + tile % tiles_in_row() * kTile;
+    };
+    return shape.chained_weight_sum(operands.x.as<T>(), operands.g.as<T>(), gradient_is_x != 0,
+                                    weight, first_result(first_tile(part)),
+                                    first_result(first_tile(part + 1)));
   }
 
   Slicing slicing() const { return {std::gcd(shape.batch, parts), 0b111}; }
@@ -155,34 +208,12 @@ struct RechainConv {
 
   template <class T>
   REEL_HD T chained_sum(const Operands& operands, int64_t index) const {
-    const ConvShape& s = shape;
-    const T *w = operands.other.as<T>(), *g = operands.gradient.as<T>();
-    const T *x = gradient_is_x != 0 ? g : w, *y = gradient_is_x != 0 ? w : g;
-    if (of_weights != 0)
-      return static_cast<T>(
-          s.chained_weight_sum(x, y, gradient_is_x != 0, index, 0, s.batch * s.count));
-    double total = 0;
-    const int64_t length = gradient_is_x != 0 ? s.count : s.length;
-    const int64_t row = index / length, step = index % length;
-    if (gradient_is_x != 0) {
-      for (int64_t i = 0; i < s.channels * s.taps && !is_nan(total); ++i) {
-        const int64_t u = step * s.stride + i % s.taps * s.dilation - s.left;
-        if (u < 0 || u >= s.length) continue;
-        total += chain<double>(x[(row / s.outputs * s.channels + i / s.taps) * s.length + u],
-                               w[row % (s.groups * s.outputs) * s.channels * s.taps + i]);
-      }
-    } else {
-      for (int64_t i = 0; i < s.outputs * s.taps && !is_nan(total); ++i) {
-        const int64_t reach = step + s.left - i % s.taps * s.dilation, t = reach / s.stride;
-        if (reach < 0 || t * s.stride != reach || t >= s.count) continue;
-        const int64_t output = row / s.channels * s.outputs + i / s.taps;
-        total += chain<double>(
-            y[output * s.count + t],
-            w[(output % (s.groups * s.outputs) * s.channels + row % s.channels) * s.taps +
-              i % s.taps]);
-      }
-    }
-    return static_cast<T>(total);
+    const T *other = operands.other.as<T>(), *g = operands.gradient.as<T>();
+    if (of_weights == 0)
+      return static_cast<T>(shape.chained_signal_sum(g, other, gradient_is_x != 0, index));
+    const T *x = gradient_is_x != 0 ? g : other, *y = gradient_is_x != 0 ? other : g;
+    return static_cast<T>(
+        shape.chained_weight_sum(x, y, gradient_is_x != 0, index, 0, shape.batch * shape.count));
   }
 
   Slicing slicing() const { return {of_weights != 0 ? 1 : shape.batch, 0b11}; }

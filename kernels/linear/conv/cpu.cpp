@@ -268,19 +268,41 @@ namespace reel::detail {
 
 HWY_EXPORT(convolve_directly);
 
+namespace {
+
+template <class T>
+void rechain_signal(const ConvShape& shape, T* result, int64_t count, const T* g, const T* weights,
+                    bool gradient_is_x, Share share) {
+  // Only a weight that is not finite can spoil a zero in a signal's gradient.
+  if (std::all_of(weights, weights + shape.weight_count(), is_finite<T>)) return;
+  parallel_for(share, count, 4 * kGrainElements, [&](Range range) {
+    rechain(result, range.begin, range.end, [&](int64_t index) {
+      return static_cast<T>(shape.chained_signal_sum(g, weights, gradient_is_x, index));
+    });
+  });
+}
+
+}  // namespace
+
 void DirectConv::cpu(const Operands& operands, Share share) const {
-  if (shape.batch * outputs() * output_length() == 0) return;
+  const int64_t count = shape.batch * shape.groups * outputs() * output_length();
+  if (count == 0) return;
   HWY_DYNAMIC_DISPATCH(convolve_directly)(*this, operands, share);
+  if (is_gradient == 0) return;
+  with_floating_type(dtype, [&]<class T>() {
+    rechain_signal(shape, operands.output.as<T>(), count, operands.input.as<T>(),
+                   operands.weights.as<T>(), is_transposed == 0, share);
+  });
 }
 
 void RechainConv::cpu(const Operands& operands, Share share) const {
   with_floating_type(dtype, [&]<class T>() {
-    // Only a weight that is not finite can spoil a zero in a signal's gradient.
-    const T* weights = operands.other.as<T>();
-    if (of_weights == 0 && std::all_of(weights, weights + shape.weight_count(), is_finite<T>))
-      return;
+    T* result = operands.result.as<T>();
+    if (of_weights == 0)
+      return rechain_signal(shape, result, count(), operands.gradient.as<T>(),
+                            operands.other.as<T>(), gradient_is_x != 0, share);
     parallel_for(share, count(), 4 * kGrainElements, [&](Range range) {
-      rechain(operands.result.as<T>(), range.begin, range.end,
+      rechain(result, range.begin, range.end,
               [&](int64_t index) { return chained_sum<T>(operands, index); });
     });
   });

@@ -141,14 +141,8 @@ class WeightSummer {
       stage.for_each_chunk(x + row * shape_.channels * shape_.length, first, round_up(count, 16),
                            add);
     }
-    const auto first_result = [&](int64_t of_part) {
-      return kernel_.first_tile(of_part) / tiles * shape_.count +
-             kernel_.first_tile(of_part) % tiles * kTile;
-    };
-    rechain(sums, weights_of(begin), weights_of(end), [&](int64_t weight) {
-      return shape_.chained_weight_sum(x, y, kernel_.gradient_is_x != 0, weight, first_result(part),
-                                       first_result(part + 1));
-    });
+    rechain(sums, weights_of(begin), weights_of(end),
+            [&](int64_t weight) { return kernel_.chained_sum<T>(operands_, part, weight); });
   }
 
   const DirectConvWeights& kernel_;

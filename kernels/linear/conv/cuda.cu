@@ -32,10 +32,17 @@ struct Chunks {
   }
 };
 
+template <class T>
+struct Arrays {
+  T* output;
+  const T *input, *weights, *bias, *addend;  // the last two may be null
+  int64_t pitch;
+};
+
 template <class T, int kOutputs, int kPerThread>
 __global__ void __launch_bounds__(kConvThreads, 1)
     convolve_tiles(const __grid_constant__ DirectConv kernel,
-                   const __grid_constant__ DirectConv::Operands operands) {
+                   const __grid_constant__ Arrays<T> operands) {
   constexpr int kTile = kConvThreads * kPerThread;
   auto& staged = *cuda::shared<Staged<T, kOutputs>>();
   const int thread = cuda::thread_in_block();
@@ -49,7 +56,7 @@ __global__ void __launch_bounds__(kConvThreads, 1)
   const int64_t first = rest / kernel.phases() % tiles * kTile,
                 row = rest / kernel.phases() / tiles;
   const int64_t group = row % kernel.shape.groups;
-  const T* weights = operands.weights.as<T>() + group * inputs * outputs * kernel.shape.taps;
+  const T* weights = operands.weights + group * inputs * outputs * kernel.shape.taps;
   const Chunks chunks(phase, kTile);
 
   T totals[kOutputs][kPerThread] = {};
@@ -59,7 +66,7 @@ __global__ void __launch_bounds__(kConvThreads, 1)
       const int taps = static_cast<int>(std::min<int64_t>(chunks.taps, phase.taps - k));
       const int64_t start = phase.shift + first * phase.stride + k * phase.dilation;
       for (int channel = 0; channel < channels; ++channel) {
-        const T* x = operands.input.as<T>() + (row * inputs + c + channel) * length;
+        const T* x = operands.input + (row * inputs + c + channel) * length;
         for (int i = thread; i < chunks.pitch; i += kConvThreads) {
           const int64_t u =
               start +
@@ -96,22 +103,40 @@ __global__ void __launch_bounds__(kConvThreads, 1)
     }
   }
 
+  const auto step_of = [&](int i) {
+    return phase.out_first + (first + i * kConvThreads + thread) * phase.out_step;
+  };
+  const auto put = [&](int o, int i, T value) {
+    const int64_t line = row * outputs + first_output + o;
+    if (operands.addend != nullptr) value += operands.addend[line * operands.pitch + step_of(i)];
+    operands.output[line * kernel.output_length() + step_of(i)] = value;
+  };
+  uint32_t nans = 0;  // a bit for each total
   REEL_UNROLL
   for (int o = 0; o < kOutputs; ++o) {
     if (first_output + o >= outputs) continue;
     const T bias =
-        operands.bias != nullptr ? operands.bias.as<T>()[group * outputs + first_output + o] : T(0);
-    T* y = operands.output.as<T>() + (row * outputs + first_output + o) * kernel.output_length();
+        operands.bias != nullptr ? operands.bias[group * outputs + first_output + o] : T(0);
     REEL_UNROLL
     for (int i = 0; i < kPerThread; ++i) {
-      const int64_t t = first + i * kConvThreads + thread;
-      if (t < phase.count) y[phase.out_first + t * phase.out_step] = totals[o][i] + bias;
+      if (first + i * kConvThreads + thread >= phase.count) continue;
+      put(o, i, totals[o][i] + bias);
+      nans |= is_nan(totals[o][i]) ? 1U << (o * kPerThread + i) : 0;
     }
+  }
+  REEL_UNROLL_BY(1)
+  for (int bit = 0; kernel.is_gradient != 0 && nans != 0; ++bit, nans >>= 1) {
+    if ((nans & 1) == 0) continue;
+    const int o = bit / kPerThread, i = bit % kPerThread;
+    const int64_t index = (row * outputs + first_output + o) * kernel.output_length() + step_of(i);
+    put(o, i,
+        static_cast<T>(kernel.shape.chained_signal_sum(operands.input, operands.weights,
+                                                       kernel.is_transposed == 0, index)));
   }
 }
 
 template <class T, int kOutputs, int kPerThread>
-void convolve(const DirectConv& kernel, const DirectConv::Operands& operands, Stream stream) {
+void start_tiles(const DirectConv& kernel, const Arrays<T>& operands, Stream stream) {
   const int64_t blocks = kernel.shape.batch * kernel.shape.groups * kernel.phases() *
                          ceil_div(kernel.longest_phase(), kConvThreads * kPerThread) *
                          ceil_div(kernel.outputs(), kOutputs);
@@ -119,12 +144,26 @@ void convolve(const DirectConv& kernel, const DirectConv::Operands& operands, St
               {blocks, kConvThreads, sizeof(Staged<T, kOutputs>)}, stream, kernel, operands);
 }
 
+template <class Operands>
+void convolve(const DirectConv& kernel, const Operands& operands, const void* addend, int64_t pitch,
+              Stream stream) {
+  with_floating_type(kernel.dtype, [&]<class T>() {
+    const Arrays<T> arrays{operands.output.template as<T>(),  operands.input.template as<T>(),
+                           operands.weights.template as<T>(), operands.bias.template as<T>(),
+                           static_cast<const T*>(addend),     pitch};
+    (kernel.outputs() >= 3 ? start_tiles<T, 32 / sizeof(T), 4>
+                           : start_tiles<T, 1, 8>)(kernel, arrays, stream);
+  });
+}
+
 }  // namespace
 
 void DirectConv::cuda(const Operands& operands, Stream stream) const {
-  with_floating_type(dtype, [&]<class T>() {
-    (outputs() >= 3 ? convolve<T, 32 / sizeof(T), 4> : convolve<T, 1, 8>)(*this, operands, stream);
-  });
+  convolve(*this, operands, nullptr, 0, stream);
+}
+
+void ConvPlusAddend::cuda(const Operands& operands, Stream stream) const {
+  convolve(conv, operands, operands.addend, pitch, stream);
 }
 
 void RechainConv::cuda(const Operands& operands, Stream stream) const {

@@ -26,9 +26,11 @@ constexpr int kSide = 2 * Quad<T>::kSize;
 struct Blocking {
   int output_tiles, term_tiles, steps;
   int64_t output_slices, term_slices;
+  int side;  // a tile's terms
+  int groups = kThreads / tiles();
+  int helper_bits = std::bit_width<unsigned>(std::clamp(groups / side, 1, kWarp)) - 1;
 
   REEL_HD int tiles() const { return output_tiles * term_tiles; }
-  REEL_HD int groups() const { return kThreads / tiles(); }
 };
 
 struct BlockPlace {
@@ -41,28 +43,51 @@ struct BlockPlace {
         part(cuda::block_index() / blocking.term_slices / blocking.output_slices / groups) {}
 };
 
-// Adds up the groups' sums of one output of each tile, and clears them. place_of(tile, j) may be
-// null.
-template <class T, class PlaceOf>
-__device__ void add_up(const Blocking& blocking, T (&sums)[kSide<T>], bool is_first,
-                       PlaceOf place_of) {
+// Adds up the groups' sums of one output of each tile, and clears them. Neighbouring threads share
+// the groups of one weight, and a tree joins them. weight_of(tile, j) is negative past the last.
+// Returns whether any sum is NaN.
+template <class T, class WeightOf>
+__device__ bool add_up(const Blocking& blocking, T (&sums)[kSide<T>], bool is_first, double* part,
+                       WeightOf weight_of) {
   T* all = cuda::shared<T>();
+  const int thread = cuda::thread_in_block(), weights = blocking.tiles() * kSide<T>;
   REEL_UNROLL
   for (int j = 0; j < kSide<T>; ++j) {
-    all[j * (kThreads + 1) + cuda::thread_in_block()] = sums[j];
+    all[j * (kThreads + 1) + thread] = sums[j];
     sums[j] = 0;
   }
   __syncthreads();
-  for (int i = cuda::thread_in_block(); i < blocking.tiles() * kSide<T>; i += kThreads) {
-    const int tile = i % blocking.tiles(), j = i / blocking.tiles();
-    double* place = place_of(tile, j);
-    if (place == nullptr) continue;
-    double total = is_first ? 0 : *place;
-    for (int group = 0; group < blocking.groups(); ++group)
+  bool has_nan = false;
+  const int helpers = 1 << blocking.helper_bits, helper = thread & (helpers - 1);
+  REEL_UNROLL_BY(1)
+  for (int done = 0; done < weights; done += kThreads) {
+    const int own = done + (thread >> blocking.helper_bits), tile = own / kSide<T>,
+              j = own % kSide<T>;
+    T total = 0;
+    REEL_UNROLL_BY(1)
+    for (int group = helper; group < blocking.groups && own < weights; group += helpers)
       total += all[j * (kThreads + 1) + group * blocking.tiles() + tile];
-    *place = total;
+    REEL_UNROLL_BY(1)
+    for (int reach = helpers / 2; reach > 0; reach /= 2)
+      total += __shfl_down_sync(cuda::kAllLanes, total, reach);
+    const int64_t weight = helper == 0 && own < weights ? weight_of(tile, j) : -1;
+    if (weight >= 0) has_nan |= is_nan(part[weight] = (is_first ? 0 : part[weight]) + total);
   }
-  __syncthreads();
+  return __syncthreads_or(has_nan) != 0;
+}
+
+// Sums those of the block's weights again that came out NaN.
+template <class T, class WeightOf>
+__device__ void rechain_weights(const DirectConvWeights& kernel,
+                                const DirectConvWeights::Operands& operands, int64_t part,
+                                int count, WeightOf weight_of) {
+  double* sums = operands.parts.as<double>() + part * kernel.shape.weight_count();
+  REEL_UNROLL_BY(1)
+  for (int i = cuda::thread_in_block(); i < count; i += kThreads) {
+    const int64_t weight = weight_of(i);
+    if (weight >= 0 && is_nan(sums[weight]))
+      sums[weight] = kernel.chained_sum<T>(operands, part, weight);
+  }
 }
 
 // Calls sum_tile(row, first step, last step + 1) for the part's tiles, and now and then
@@ -88,7 +113,7 @@ struct StagedRow {
 // A thread's outputs and terms are interleaved with those of the other tiles, so neighbouring
 // threads read neighbouring rows, which lie in different banks.
 template <class T, int kOutputs>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kThreads, kOutputs < kSide<T> ? 2 : 1)
     sum_products(const __grid_constant__ DirectConvWeights kernel,
                  const __grid_constant__ DirectConvWeights::Operands operands,
                  const __grid_constant__ Blocking blocking, int table_offset) {
@@ -132,7 +157,7 @@ __global__ void __launch_bounds__(kThreads, 1)
       }
       __syncthreads();
       REEL_UNROLL_BY(1)
-      for (int q = group; q < quads && group < blocking.groups(); q += blocking.groups()) {
+      for (int q = group; q < quads && group < blocking.groups; q += blocking.groups) {
         Quad<T> left[kOutputs];
         REEL_UNROLL
         for (int o = 0; o < kOutputs; ++o)
@@ -148,19 +173,25 @@ __global__ void __launch_bounds__(kThreads, 1)
       __syncthreads();
     }
   };
-  double* results = operands.parts.as<double>() + place.part * shape.weight_count() +
-                    place.group * shape.outputs * terms;
+  const auto weight_of = [&](int o, int other, int j) {
+    const int64_t output = first_output + (o * blocking.output_tiles + other / blocking.term_tiles);
+    const int64_t term = first_term + (j * blocking.term_tiles + other % blocking.term_tiles);
+    return output < shape.outputs && term < terms
+               ? (place.group * shape.outputs + output) * terms + term
+               : -1;
+  };
+  double* results = operands.parts.as<double>() + place.part * shape.weight_count();
+  bool has_nan = false;
   for_each_tile(kernel, place, sum_tile, [&](bool is_first) {
     REEL_UNROLL
-    for (int o = 0; o < kOutputs; ++o) {
-      add_up(blocking, sums[o], is_first, [&](int other, int j) {
-        const int64_t output =
-            first_output + (o * blocking.output_tiles + other / blocking.term_tiles);
-        const int64_t term = first_term + (j * blocking.term_tiles + other % blocking.term_tiles);
-        return output < shape.outputs && term < terms ? results + output * terms + term : nullptr;
-      });
-    }
+    for (int o = 0; o < kOutputs; ++o)
+      has_nan |= add_up(blocking, sums[o], is_first, results,
+                        [&](int other, int j) { return weight_of(o, other, j); });
   });
+  if (!has_nan) return;
+  rechain_weights<T>(
+      kernel, operands, place.part, blocking.tiles() * kOutputs * kTerms,
+      [&](int i) { return weight_of(i / kTerms % kOutputs, i / kTerms / kOutputs, i % kTerms); });
 }
 
 // A block has one output and some taps of one channel.
@@ -192,8 +223,8 @@ __global__ void __launch_bounds__(kThreads, 1)
     }
     __syncthreads();
     REEL_UNROLL_BY(1)
-    for (int q = 2 * group; q * kQuad < end - begin && group < blocking.groups();
-         q += 2 * blocking.groups()) {
+    for (int q = 2 * group; q * kQuad < end - begin && group < blocking.groups;
+         q += 2 * blocking.groups) {
       const Quad<T> left[] = {gradients[q], gradients[q + 1]},
                     right[] = {samples[q], samples[q + 1], samples[q + 2], samples[q + 3]};
       REEL_UNROLL
@@ -204,15 +235,19 @@ __global__ void __launch_bounds__(kThreads, 1)
     }
     __syncthreads();
   };
-  double* results =
-      operands.parts.as<double>() + place.part * shape.weight_count() +
-      ((place.group * shape.outputs + place.output_slice) * shape.channels + channel) * shape.taps;
+  const auto weight_of = [&](int i) {
+    const int64_t row =
+        (place.group * shape.outputs + place.output_slice) * shape.channels + channel;
+    return first_tap + i < shape.taps ? row * shape.taps + first_tap + i : -1;
+  };
+  double* results = operands.parts.as<double>() + place.part * shape.weight_count();
+  bool has_nan = false;
   for_each_tile(kernel, place, sum_tile, [&](bool is_first) {
-    add_up(blocking, sums, is_first, [&](int other, int j) {
-      const int64_t tap = first_tap + (other * kTerms + j);
-      return tap < shape.taps ? results + tap : nullptr;
-    });
+    has_nan |= add_up(blocking, sums, is_first, results,
+                      [&](int other, int j) { return weight_of(other * kTerms + j); });
   });
+  if (!has_nan) return;
+  rechain_weights<T>(kernel, operands, place.part, taps, weight_of);
 }
 
 // As few slices as hold `count` in tiles of `side`, at most `most` of them each, and equally full.
@@ -235,13 +270,14 @@ void start_sums(const DirectConvWeights& kernel, const DirectConvWeights::Operan
   const bool has_few_outputs = shape.outputs < 3;
   if (has_few_outputs && shape.stride == 1 && shape.dilation == 1 && shape.taps > kTerms / 2) {
     const auto [tiles, slices] = tiles_and_slices(shape.taps, kTerms, 32);
-    const Blocking blocking{1, tiles, kTile, shape.outputs, shape.channels * slices};
+    const Blocking blocking{1, tiles, kTile, shape.outputs, shape.channels * slices, kTerms};
     return cuda::start(
         sum_sliding_products<T>,
         grid_of(blocking, std::max(kAddingBytes, (2 * kTile + tiles * kTerms) * kBytes)), stream,
         kernel, operands, blocking);
   }
-  const int side = has_few_outputs ? 1 : kTerms;
+  // With few outputs the work is mostly loads, and half tiles leave registers for a second block.
+  const int side = has_few_outputs ? 1 : shape.outputs <= 2 * kTerms ? kTerms / 2 : kTerms;
   const auto [output_tiles, output_slices] = tiles_and_slices(shape.outputs, side, 4);
   const auto [term_tiles, term_slices] = tiles_and_slices(shape.channels * shape.taps, kTerms, 10);
   const int rows = output_tiles * side + term_tiles * kTerms;
@@ -249,9 +285,11 @@ void start_sums(const DirectConvWeights& kernel, const DirectConvWeights::Operan
   while (steps < std::min<int64_t>(shape.count, 256) &&
          rows * (2 * steps * kBytes + 16) <= kStagedBytes)
     steps *= 2;
-  const Blocking blocking{output_tiles, term_tiles, steps, output_slices, term_slices};
+  const Blocking blocking{output_tiles, term_tiles, steps, output_slices, term_slices, kTerms};
   const int64_t table_offset = round_up(std::max(kAddingBytes, rows * (steps * kBytes + 16)), 16);
-  cuda::start(has_few_outputs ? sum_products<T, 1> : sum_products<T, kTerms>,
+  cuda::start(has_few_outputs ? sum_products<T, 1>
+              : side < kTerms ? sum_products<T, kTerms / 2>
+                              : sum_products<T, kTerms>,
               grid_of(blocking, table_offset + rows * int64_t{sizeof(StagedRow)}), stream, kernel,
               operands, blocking, static_cast<int>(table_offset));
 }

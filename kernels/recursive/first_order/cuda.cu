@@ -1,6 +1,7 @@
 // A thread runs one chunk of one lane, a tile of steps at a time. Between the two passes, a block
 // for each lane carries the state through its chunks. Many adjacent lanes with a constant
-// coefficient take a leaner kernel, whose few registers leave room for more loads in flight.
+// coefficient take a leaner kernel, whose few registers leave room for more loads in flight. An
+// envelope cannot be cut, so a few lanes of one get a block each.
 #include "kernels/recursive/first_order/first_order.h"
 #include "kernels/support/gpu/lane_tile.cuh"
 
@@ -161,6 +162,67 @@ __global__ void __launch_bounds__(kScanThreads)
   if (operands.final != nullptr) static_cast<double*>(operands.final)[lane] = state;
 }
 
+constexpr int kFollowedSteps = 384;
+
+// What each coefficient keeps of the level, and adds to it. The level then takes x's place, and the
+// gap that of kept[0].
+struct FollowedTile {
+  double x[kFollowedSteps], kept[2][kFollowedSteps], added[2][kFollowedSteps];
+};
+
+// One thread walks a tile in shared memory while the other warps store the last and stage the next,
+// so it never waits for global memory.
+__global__ void __launch_bounds__(kScanThreads)
+    follow_envelope(const __grid_constant__ Sweep kernel,
+                    const __grid_constant__ Sweep::Arrays operands) {
+  const int64_t lane = cuda::block_index(), length = kernel.slabs.length,
+                tiles = ceil_div(length, kFollowedSteps);
+  const int64_t firsts[] = {kernel.coefficients[0].of_lane.offsets(lane)[0],
+                            kernel.coefficients[1].of_lane.offsets(lane)[0]};
+  const auto place_of = [&](int64_t step) {
+    return kernel.slabs.first_of(lane) + step * kernel.slabs.inner;
+  };
+  const int helper = cuda::thread_in_block() - cuda::kWarp;
+  auto level = initial_state<double>(operands, lane);
+  for (int64_t turn = 0; turn < tiles + 2; ++turn) {
+    FollowedTile& moved = cuda::shared<FollowedTile>()[turn % 2];
+    REEL_UNROLL
+    for (int i = helper; i < kFollowedSteps && helper >= 0; i += kScanThreads - cuda::kWarp) {
+      if (const int64_t step = (turn - 2) * kFollowedSteps + i; step >= 0 && step < length) {
+        store_as(operands.output, kernel.dtype, place_of(step), moved.x[i]);
+        if (operands.gaps != nullptr)
+          store_as(operands.gaps, kernel.dtype, place_of(step), moved.kept[0][i]);
+      }
+      if (const int64_t step = turn * kFollowedSteps + i; step < length) {
+        const double x = moved.x[i] = load_as<double>(operands.input, kernel.dtype, place_of(step));
+        REEL_UNROLL
+        for (int k = 0; k < 2; ++k) {
+          const auto p = kernel.coefficient<double>(operands, k,
+                                                    firsts[k] + step * kernel.coefficients[k].step);
+          moved.kept[k][i] = p;
+          moved.added[k][i] = (1 - p) * x;
+        }
+      }
+    }
+    if (cuda::thread_in_block() == 0 && turn > 0) {
+      FollowedTile& walked = cuda::shared<FollowedTile>()[1 - turn % 2];
+      const int steps =
+          static_cast<int>(std::min<int64_t>(kFollowedSteps, length - (turn - 1) * kFollowedSteps));
+      REEL_UNROLL_BY(8)
+      for (int i = 0; i < steps; ++i) {
+        const double gap = level - walked.x[i] + 0.0;
+        const double risen = walked.kept[0][i] * level + walked.added[0][i],
+                     fallen = walked.kept[1][i] * level + walked.added[1][i];
+        walked.x[i] = level = level < walked.x[i] ? risen : fallen;
+        walked.kept[0][i] = gap;
+      }
+    }
+    __syncthreads();
+  }
+  if (cuda::thread_in_block() == 0 && operands.final != nullptr)
+    static_cast<double*>(operands.final)[lane] = level;
+}
+
 // Each thread composes a share of the chunks, one carries the state through the shares, and each
 // then carries it through its own.
 template <class Wide>
@@ -223,6 +285,9 @@ void scan(const Sweep& kernel, const Sweep::Arrays& operands, Stream stream) {
 
 void Sweep::sweep_on_gpu(const Arrays& operands, Stream stream) const {
   if (dtype == DType::Int64) return scan<int64_t, false>(*this, operands, stream);
+  if (rule == FirstOrderRule::Envelope && is_backward == 0 && slabs.lanes() <= cuda::filling_blocks)
+    return cuda::start(follow_envelope, {slabs.lanes(), kScanThreads, 2 * sizeof(FollowedTile)},
+                       stream, *this, operands);
   if (is_floating(dtype) && slabs.inner >= 8 && chunks() == 1 && !varies() &&
       rule != FirstOrderRule::Envelope && operands.gaps == nullptr && operands.output != nullptr) {
     return cuda::start(dtype == DType::Float32 ? stream_lanes<float> : stream_lanes<double>,
