@@ -35,9 +35,11 @@ if(NOT REEL_HAS_CUDA)
 endif()
 
 reel_unite_by_folder(gpu_sources)
-set(host_sources core/cuda/faults.cpp core/cuda/runtime.cpp core/cuda/streams.cpp)
+file(GLOB host_sources CONFIGURE_DEPENDS core/cuda/*.cpp)
+list(FILTER host_sources EXCLUDE REGEX "/(absent|libraries)[.]cpp$")
 reel_unite_by_folder(host_sources)
-reel_add_objects(reel_cuda ${host_sources} ${gpu_sources})
+include(cmake/Preamble.cmake)
+reel_add_objects(reel_cuda ${host_sources} ${gpu_sources} ${PROJECT_BINARY_DIR}/preamble.cpp)
 target_include_directories(reel_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 if(REEL_EMULATE_CUDA)
   # The runtime's functions stay undefined in the library; each program links the emulator's.

@@ -17,7 +17,7 @@ function(reel_add_suite name filter)
   foreach(half 0 1)
     add_test(NAME ${name}_${half} COMMAND reel_tests --gtest_filter=${filter} --gtest_brief=1)
     set_tests_properties(${name}_${half} PROPERTIES
-      ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${half};${ARGN}"
+      ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${half};REEL_CUDA_CACHE=${CMAKE_CURRENT_BINARY_DIR}/kernels;${ARGN}"
       SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests.\n. +SKIPPED . [0-9]+ tests.\n$")
   endforeach()
 endfunction()
@@ -52,7 +52,7 @@ reel_unite_by_folder(suites)
 reel_add_test_program(reel_tests ${suites} $<TARGET_OBJECTS:reel_test_support>)
 target_precompile_headers(reel_tests PRIVATE support/testing.h <random>)
 if(REEL_HAS_CUDA)
-  target_sources(reel_tests PRIVATE cuda/launch_plans_test.cpp)
+  target_sources(reel_tests PRIVATE cuda/cubins_test.cpp cuda/generated_test.cpp cuda/launch_plans_test.cpp)
 endif()
 if(REEL_SANITIZE)
   target_compile_definitions(reel_tests PRIVATE REEL_TEST_SANITIZED)
@@ -108,7 +108,7 @@ endif()
 set(probes cuda/contract_test.cu cuda/embedding_test.cu cuda/libraries_test.cu)
 if(REEL_EMULATE_CUDA)
   target_sources(reel_tests PRIVATE cuda/emulated_library_test.cpp)
-  set_source_files_properties(cuda/launch_plans_test.cpp distributed/world_test.cpp
+  set_source_files_properties(cuda/generated_test.cpp cuda/launch_plans_test.cpp distributed/world_test.cpp
                               PROPERTIES COMPILE_DEFINITIONS REEL_TEST_EMULATED)
   # Without the cache, every tensor is freshly poisoned and has guards at its very ends. With it,
   # no cudaFree waits for the queue, so a missing synchronisation shows.

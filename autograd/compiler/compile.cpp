@@ -18,6 +18,10 @@ Program compile(Program program) {
   apply("drop_dead_commands", drop_dead_commands);
   if (program.device.is_cuda()) {
     apply("replace_zeroed_gradients", replace_zeroed_gradients);
+    apply("add_in_convolutions", add_in_convolutions);
+    apply("drop_dead_commands", drop_dead_commands);
+    apply("batch_sums", batch_sums);
+    apply("generate_loops", generate_loops);
   } else {
     apply("slice_stretches",
           [](Program whole) { return slice_stretches(std::move(whole), num_threads()); });

@@ -19,6 +19,15 @@ Program recompute(Program program);
 /// and nothing throws between the two.
 Program replace_zeroed_gradients(Program program);
 
+/// Has a convolution add a residual as it stores its result. Only for a GPU, as are the next two.
+Program add_in_convolutions(Program program);
+
+/// Lets small sums share their launches.
+Program batch_sums(Program program);
+
+/// Gives the larger loops kernels of their own, where those can be compiled.
+Program generate_loops(Program program);
+
 /// All that suit the device, and on the CPU slice_stretches().
 Program compile(Program program);
 

@@ -60,6 +60,8 @@ class GraphCache {
     stats.commands = std::ssize(graph.program().commands);
     stats.arena_bytes = graph.arena_bytes();
     stats.peak_live_bytes = graph.peak_live_bytes();
+    stats.generated_kernels = graph.program().generated_kernels;
+    stats.cached_kernels = graph.program().cached_kernels;
     return stats;
   }
 

@@ -1,4 +1,5 @@
 // Stands for the back end in a build without CUDA, where no CUDA Device can be made.
+#include "core/cuda/generated.h"
 #include "core/cuda/runtime.h"
 #include "core/fail.h"
 
@@ -39,6 +40,15 @@ void transfer(int /*device*/, void* /*destination*/, const void* /*source*/, int
   unreachable();
 }
 Graph capture(int /*device*/, const std::function<void(Stream)>& /*enqueue*/) { unreachable(); }
+std::vector<GeneratedKernel> generate_kernels(int /*device*/,
+                                              std::span<const std::string> /*sources*/) {
+  unreachable();
+}
+void forget_generated_kernels() {}
+void start_generated(uintptr_t /*handle*/, Grid /*grid*/, Stream /*stream*/,
+                     const void* /*parameter*/) {
+  unreachable();
+}
 void copy_together(int /*device*/, std::span<const ByteCopy> /*copies*/) { unreachable(); }
 void launch(int /*device*/, const Graph& /*graph*/) { unreachable(); }
 

@@ -1,11 +1,11 @@
 #pragma once
 
+#include "core/cuda/warp.h"
 #include "core/fail.h"
 #include "core/number.h"
 
 namespace reel::detail::cuda {
 
-inline constexpr int kWarp = 32;
 inline constexpr int64_t kMaxBlocks = (int64_t{1} << 31) - 1;
 
 /// About how many blocks keep a large GPU busy. Tests lower it, so that small tensors take the

@@ -56,6 +56,11 @@ int device_count() {
   return tolerate(cudaGetDeviceCount(&count)) == cudaSuccess ? std::min(count, kMaxDevices) : 0;
 }
 
+int capability_of(int device) {
+  return 10 * attribute_of(device, cudaDevAttrComputeCapabilityMajor) +
+         attribute_of(device, cudaDevAttrComputeCapabilityMinor);
+}
+
 std::string why_unusable(int device) {
   int count = 0;
   if (const cudaError_t status = tolerate(cudaGetDeviceCount(&count)); status != cudaSuccess) {
@@ -67,17 +72,16 @@ std::string why_unusable(int device) {
     return join("this machine has ", count, count == 1 ? " GPU" : " GPUs");
   }
   try {
-    const int major = attribute_of(device, cudaDevAttrComputeCapabilityMajor),
-              minor = attribute_of(device, cudaDevAttrComputeCapabilityMinor);
+    const int capability = capability_of(device);
     // A context takes hundreds of megabytes, so one is made only where the answer is in doubt.
-    if (is_built_for(10 * major + minor) &&
+    if (is_built_for(capability) &&
         attribute_of(device, cudaDevAttrComputeMode) == cudaComputeModeDefault)
       return {};
     const DeviceScope scope(device);
     if (const cudaError_t status = tolerate(probe_kernel_image()); status != cudaSuccess) {
       return join(describe(status),
-                  "; see that CMAKE_CUDA_ARCHITECTURES covers its compute capability, ", major, '.',
-                  minor);
+                  "; see that CMAKE_CUDA_ARCHITECTURES covers its compute capability, ",
+                  capability / 10, '.', capability % 10);
     }
   } catch (const Error& error) {
     return error.what();

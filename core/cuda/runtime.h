@@ -21,6 +21,8 @@ inline constexpr int kMaxDevices = 32;
 int device_count();
 /// Empty if the GPU exists and can run this build's kernels.
 std::string why_unusable(int device);
+/// Such as 86 for 8.6.
+int capability_of(int device);
 
 /// Makes a GPU current, and puts the caller's choice back afterwards, if that GPU is in use.
 class DeviceScope {

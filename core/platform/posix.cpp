@@ -90,6 +90,13 @@ std::error_code replace_file(const std::filesystem::path& path,
   return {error, std::generic_category()};
 }
 
+std::filesystem::path user_cache_folder() {
+  if (const char* chosen = std::getenv("XDG_CACHE_HOME"); chosen != nullptr && *chosen == '/')
+    return chosen;
+  const char* home = std::getenv("HOME");
+  return std::filesystem::path(home != nullptr ? home : "/") / ".cache";
+}
+
 void* open_library(const std::filesystem::path& path) { return dlopen(path.c_str(), RTLD_LAZY); }
 void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
 

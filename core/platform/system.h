@@ -20,6 +20,9 @@ void release(void* memory);
 std::error_code replace_file(const std::filesystem::path& path,
                              std::span<const std::string_view> parts);
 
+/// Where this user's programs keep what they can make again.
+std::filesystem::path user_cache_folder();
+
 /// A shared library, which stays loaded, and one of its symbols. Null if there is none.
 void* open_library(const std::filesystem::path& path);
 void* find_symbol(void* library, const char* name);

@@ -8,12 +8,16 @@
 
 namespace reel::detail {
 
+enum class Generation { Never, WhereItPays, Always };
+
 /// For tests, which change these while nothing is being compiled.
 struct CompilerSettings {
   /// What one command may touch so that the next still finds it in the second-level cache. Work
   /// that is larger gets sliced, or computed again instead of stored.
   int64_t cache_bytes = 256 << 10;
   bool verifies = false;
+  /// Of a GPU's kernels. REEL_CUDA_JIT=0 makes it Never.
+  Generation generation = Generation::WhereItPays;
 };
 CompilerSettings& compiler_settings();
 

@@ -46,6 +46,13 @@ struct Command {
   const Kernel* as() const {
     return type == &kTypeOf<Kernel> ? reinterpret_cast<const Kernel*>(parameters.data()) : nullptr;
   }
+  /// Makes it that kernel, over the same operands.
+  template <class Kernel>
+  void set(const Kernel kernel) {
+    type = &kTypeOf<Kernel>;
+    parameters.assign(ceil_div(sizeof(Kernel), sizeof(uint64_t)), 0);
+    std::memcpy(parameters.data(), &kernel, sizeof(Kernel));
+  }
 };
 
 struct Buffer {
@@ -85,6 +92,7 @@ struct Program {
   /// The step writes in place after contiguous() or reshape() of an argument, so what it does
   /// depends on whether those copied.
   bool needs_contiguous_arguments = false;
+  int64_t generated_kernels = 0, cached_kernels = 0;
 };
 
 }  // namespace reel::detail

@@ -71,11 +71,6 @@ std::vector<int> verify_slices(const Program& program, const Stretch& stretch) {
 
 }  // namespace
 
-CompilerSettings& compiler_settings() {
-  static CompilerSettings settings;
-  return settings;
-}
-
 void verify(const Program& program, const char* after_pass) {
   // The hull of what has been written in each buffer.
   std::vector<Extent> filled;

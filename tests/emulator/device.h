@@ -35,7 +35,8 @@ unsigned warp_vote(unsigned mask, bool predicate, int line);
 
 /// `words` are the bytes of the arguments, which say what memory the kernel may touch.
 cudaError_t launch(const void* function, std::function<void()> kernel, std::vector<uintptr_t> words,
-                   dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream);
+                   dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream,
+                   const char* source = nullptr);
 
 template <class T>
 T shuffle(unsigned mask, T value, int source, int line) {

@@ -22,6 +22,10 @@ bool has_primary_context(int device);
 /// Each has 90 at first, and kernels run on no lower one.
 void set_capability(int device, int capability);
 
+/// What the stand-in for NVRTC is like.
+enum class Nvrtc { Working, Missing, Newer, Refusing };
+extern Nvrtc nvrtc;
+
 /// For tensors too large to emulate: runs only each launch's first and last block, and leaves
 /// fresh memory untouched.
 void run_edge_blocks_only(bool enabled);
@@ -31,6 +35,10 @@ void run_edge_blocks_only(bool enabled);
 struct Launch {
   const void* kernel;  ///< null unless it is one; then the bytes are those of its operands
   int64_t distinct_bytes = 0, requested_bytes = 0;
+  int64_t longest_thread =
+      0;  ///< the most loads from global or shared memory that one thread makes
+  const char* source = nullptr;  ///< of a generated kernel, after a line with NVRTC's options
+  std::vector<uintptr_t> arguments = {};
 };
 /// With Launches, the work is listed and not done.
 enum class Tracing { Off, Launches, Accesses };

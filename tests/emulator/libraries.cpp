@@ -1,5 +1,6 @@
 // Stands for core/cuda/libraries.cpp: the emulator's libraries are linked into the program.
 #include "core/cuda/libraries.h"
+#include <nvrtc.h>
 
 #include <cublas_v2.h>
 #include <cuda.h>
@@ -8,12 +9,15 @@
 #include <map>
 #include <string_view>
 
+#include "core/fail.h"
 #include "tests/emulator/machine.h"
 
 #define FUNCTION(name) SYMBOL(name)
 #define SYMBOL(name) {#name, reinterpret_cast<void*>(&(name))}
 
-void* reel::detail::cuda::find_function(Library /*library*/, const char* name) {
+void* reel::detail::cuda::find_function(Library library, const char* name) {
+  if (library.name == std::string_view("nvrtc") && emulator::nvrtc == emulator::Nvrtc::Missing)
+    fail("cuda", "cannot open libnvrtc");
   static const std::map<std::string_view, void*> functions{FUNCTION(cuDeviceGet),
                                                            FUNCTION(cuDevicePrimaryCtxGetState),
                                                            FUNCTION(cublasCreate),
@@ -32,7 +36,16 @@ void* reel::detail::cuda::find_function(Library /*library*/, const char* name) {
                                                            FUNCTION(cufftExecC2R),
                                                            FUNCTION(cufftExecZ2D),
                                                            FUNCTION(cufftExecC2C),
-                                                           FUNCTION(cufftExecZ2Z)};
+                                                           FUNCTION(cufftExecZ2Z),
+                                                           FUNCTION(nvrtcGetErrorString),
+                                                           FUNCTION(nvrtcVersion),
+                                                           FUNCTION(nvrtcCreateProgram),
+                                                           FUNCTION(nvrtcDestroyProgram),
+                                                           FUNCTION(nvrtcCompileProgram),
+                                                           FUNCTION(nvrtcGetProgramLogSize),
+                                                           FUNCTION(nvrtcGetProgramLog),
+                                                           FUNCTION(nvrtcGetCUBINSize),
+                                                           FUNCTION(nvrtcGetCUBIN)};
   if (!functions.contains(name)) emulator::fault("a library's function is not modelled");
   return functions.at(name);
 }

@@ -32,6 +32,8 @@ void with_device_access(std::span<const uintptr_t> words, const std::function<vo
 /// Counts as a runtime call, and says whether it is the one chosen to fail.
 bool library_call_fails();
 bool is_capturing();
+/// And has not relaxed its mode.
+bool is_capturing_strictly();
 /// The current device. Faults if this thread has never set one.
 int library_device();
 /// Queues work that may touch the allocations which `addresses` and `workspace` point into.
@@ -39,9 +41,11 @@ bool enqueue_library_work(cudaStream_t stream, const std::vector<const void*>& a
                           const void* workspace, int64_t bytes, std::function<void()> work,
                           bool is_awaited = false);
 
-void run_traced(Launch launch, const std::function<void()>& work);
+void run_traced(const Launch& launch, const std::function<void()>& work);
 void note_lane_switch();
 void note_warp_switch();
+void note_block_end();
+bool is_shared_address(const void* address);
 
 /// Runs a kernel with one fiber for each thread.
 void run_grid(const std::function<void()>& kernel, dim3 grid, dim3 block, size_t shared_bytes);

@@ -183,6 +183,10 @@ bool is_capturing() {
   return own_capture() != nullptr;
 }
 
+bool is_capturing_strictly() {
+  return capture_mode != cudaStreamCaptureModeRelaxed && is_capturing();
+}
+
 bool enqueue_library_work(cudaStream_t stream, const std::vector<const void*>& addresses,
                           const void* workspace, int64_t bytes, std::function<void()> work,
                           bool is_awaited) {
@@ -197,7 +201,8 @@ bool enqueue_library_work(cudaStream_t stream, const std::vector<const void*>& a
 }
 
 cudaError_t launch(const void* function, std::function<void()> kernel, std::vector<uintptr_t> words,
-                   dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream) {
+                   dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream,
+                   const char* source) {
   return call([&] {
     const uint64_t threads = uint64_t{block.x} * block.y * block.z;
     if (grid.x == 0 || grid.y == 0 || grid.z == 0 || grid.x > INT32_MAX || grid.y > 65535 ||
@@ -205,12 +210,12 @@ cudaError_t launch(const void* function, std::function<void()> kernel, std::vect
       return cudaErrorInvalidConfiguration;
     }
     if (shared_bytes > kMaxSharedBytes) return cudaErrorInvalidValue;
-    return enqueue_kernel(stream, {[=, body = std::move(kernel), arguments = std::move(words)] {
-                            run_traced({function}, [&] {
-                              with_device_access(
-                                  arguments, [&] { run_grid(body, grid, block, shared_bytes); });
-                            });
-                          }});
+    return enqueue_kernel(
+        stream, {[=, body = std::move(kernel), arguments = std::move(words)] {
+          run_traced({.kernel = function, .source = source, .arguments = arguments}, [&] {
+            with_device_access(arguments, [&] { run_grid(body, grid, block, shared_bytes); });
+          });
+        }});
   });
 }
 

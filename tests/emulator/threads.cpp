@@ -153,6 +153,11 @@ void set_seed(uint64_t seed) { next_seed() = seed; }
 void run_edge_blocks_only(bool enabled) { edge_blocks_only = enabled; }
 bool runs_edge_blocks_only() { return edge_blocks_only; }
 
+bool is_shared_address(const void* address) {
+  return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(shared_memory) <
+         sizeof(shared_memory);
+}
+
 bool block_barrier(bool predicate, int line) {
   return wait_in(State::AtBarrier, predicate ? 1 : 0, line) != 0;
 }
@@ -186,6 +191,7 @@ void run_grid(const std::function<void()>& kernel, dim3 grid, dim3 block, size_t
     blockIdx = {index, 0, 0};
     std::fill_n(shared_memory, shared_bytes, kPoison);
     run_block(kernel, warp_order, lane_order);
+    note_block_end();
   }
   if (beyond[0] != kPoison || !std::equal(beyond.begin() + 1, beyond.end(), beyond.begin())) {
     fault("a kernel went out of bounds in shared memory");

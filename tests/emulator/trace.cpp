@@ -29,9 +29,12 @@ Trace& trace() {
 }
 
 bool is_counting = false;
+int64_t loads_of_thread[1024] = {};
 
 [[gnu::noinline]] void count(const void* address, size_t bytes, bool is_write, const void* code) {
-  if (!is_device_address(address) || bytes == 0) return;
+  const bool is_global = is_device_address(address);
+  if (!is_write && (is_global || is_shared_address(address))) ++loads_of_thread[threadIdx.x];
+  if (!is_global || bytes == 0) return;
   is_counting = false;  // The linker may have given the containers' code from a kernel's file.
   Trace& all = trace();
   const auto place = reinterpret_cast<uintptr_t>(code),
@@ -55,7 +58,7 @@ std::vector<Launch> finish_trace() {
   return std::exchange(trace().launches, {});
 }
 
-void run_traced(Launch launch, const std::function<void()>& work) {
+void run_traced(const Launch& launch, const std::function<void()>& work) {
   Trace& all = trace();
   if (all.mode == Tracing::Off) return work();
   all.launches.push_back(launch);
@@ -79,6 +82,13 @@ void note_warp_switch() {
   trace().launches.back().requested_bytes +=
       (repeats.begin() - requests.begin()) * int64_t{kSectorBytes};
   requests.clear();
+}
+
+void note_block_end() {
+  if (!is_counting) return;
+  int64_t& longest = trace().launches.back().longest_thread;
+  for (unsigned thread = 0; thread < blockDim.x; ++thread)
+    longest = std::max(longest, std::exchange(loads_of_thread[thread], 0));
 }
 
 }  // namespace emulator

@@ -1,3 +1,4 @@
+#include "core/cuda/warp.h"
 #include "kernels/array/fused/cpu_workspace.h"
 
 namespace reel::detail {
@@ -91,6 +92,29 @@ Layout<1> Fused::layout_of(const Instruction& instruction) const {
     layout.strides[0][axis] = axes[instruction.first_axis + axis].stride;
   }
   return layout;
+}
+
+Walk SumShape::walk_on_gpu() const {
+  constexpr int kFewestSteps = 4;
+  const auto bits_for = [](int64_t threads, int most) {
+    return static_cast<int>(std::bit_width<uint64_t>(std::clamp<int64_t>(threads, 1, most) - 1));
+  };
+  const int column_bits = bits_for(inner, cuda::kWarp);
+  return {.outer = outer,
+          .length = length,
+          .inner = inner,
+          .part_length = part_length,
+          .strips = Divider::by(ceil_div(inner, 1 << column_bits)),
+          .parts = Divider::by(parts()),
+          .column_bits = column_bits,
+          .depth_bits = bits_for(part_length / kFewestSteps, Walk::kThreads >> column_bits)};
+}
+
+Walk Fused::walk_on_gpu(int64_t steps) const {
+  if (sums > 0) return sum_shape.walk_on_gpu();
+  Walk walk = SumShape{1, count, 1, Walk::kThreads * steps}.walk_on_gpu();
+  walk.depth_bits = std::countr_zero<unsigned>(Walk::kThreads);
+  return walk;
 }
 
 void Sum::write_program(Fused& program, bool is_for_gpu) const {

@@ -1,22 +1,19 @@
 // Each thread interprets the program for a few indices at a time, with its values in shared memory,
-// which unlike registers can be indexed. A team of threads walks one part of a few adjacent
-// columns: neighbouring threads take neighbouring indices, and a tree joins the totals of those
-// that share a column. Like the maps, this is built without contraction, so the two round alike.
+// which unlike registers can be indexed. Like the maps, this is built without contraction, so the
+// two round alike.
 #include "core/cuda/launch.cuh"
 #include "kernels/array/fused/fused.h"
+#include "kernels/array/fused/gpu_walk.cuh"
 
 namespace reel::detail {
 namespace {
 
-constexpr int kFusedThreads = 128, kMostPerThread = 4;
+constexpr int kFusedThreads = Walk::kThreads, kMostPerThread = 4;
 
-struct Walk {
-  SumShape shape;
-  int columns, depth;  // a team's threads across columns and along the summed axis
+struct Interpreting {
+  Walk walk;
   int per_thread, slot_bytes;
   const void* addresses[2 * Fused::kMostOperands];
-
-  REEL_HD int64_t strips() const { return ceil_div(shape.inner, columns); }
 };
 
 // Complex128 is never fused on a GPU, where it would double every slot.
@@ -35,15 +32,15 @@ __device__ __forceinline__ void with_slot_type(DType dtype, Visit visit) {
 // One thread's indices first, first + stride, and so on, and its places in the slots.
 struct Lane {
   const Fused& program;
-  const Walk& walk;
+  const Interpreting& job;
   char* slots;
   int64_t first, stride;
   int count;
 
   template <class T>
   __device__ T& value(const Instruction& instruction, int i) const {
-    return *reinterpret_cast<T*>(slots + (instruction.slot * walk.per_thread + i) * kFusedThreads *
-                                             walk.slot_bytes);
+    return *reinterpret_cast<T*>(slots + (instruction.slot * job.per_thread + i) * kFusedThreads *
+                                             job.slot_bytes);
   }
   template <class T>
   __device__ T input(const Instruction& instruction, int k, int i) const {
@@ -64,7 +61,7 @@ struct Lane {
       offset += (index - rest * axes[axis].size) * axes[axis].stride;
       index = rest;
     }
-    return static_cast<T*>(const_cast<void*>(walk.addresses[instruction.operand])) + offset +
+    return static_cast<T*>(const_cast<void*>(job.addresses[instruction.operand])) + offset +
            index * axes[0].stride;
   }
 
@@ -122,82 +119,46 @@ struct Lane {
 };
 
 __global__ void __launch_bounds__(kFusedThreads, 1)
-    interpret(const __grid_constant__ Fused program, const __grid_constant__ Walk walk) {
-  const SumShape& shape = walk.shape;
-  const int thread = cuda::thread_in_block(), team_size = walk.columns * walk.depth;
-  const int64_t team = cuda::thread_index() / team_size, part = team / walk.strips();
-  const int layer = thread % team_size / walk.columns;
-  const int64_t column = team % walk.strips() * walk.columns + thread % walk.columns;
-  const int64_t slab = part / shape.parts(), begin = part % shape.parts() * shape.part_length;
-  const bool is_active = slab < shape.outer && column < shape.inner;
-
+    interpret(const __grid_constant__ Fused program, const __grid_constant__ Interpreting job) {
+  const Walker walker = Walker::of(job.walk, cuda::block_index());
+  const int thread = cuda::thread_in_block();
   double* totals = cuda::shared<double>() + thread;
   for (int sum = 0; sum < program.sums; ++sum) totals[sum * kFusedThreads] = 0;
-  Lane lane{program,
-            walk,
-            cuda::shared<char>() + program.sums * kFusedThreads * sizeof(double) +
-                thread * walk.slot_bytes,
-            (slab * shape.length + begin + layer) * shape.inner + column,
-            walk.depth * shape.inner,
-            0};
-  const int64_t steps = std::min(shape.part_length, shape.length - begin) - layer;
-  for (int64_t left = is_active ? ceil_div(steps, walk.depth) : 0; left > 0; left -= lane.count) {
-    lane.count = static_cast<int>(std::min<int64_t>(left, walk.per_thread));
+  char* slots = cuda::shared<char>() + program.sums * kFusedThreads * sizeof(double);
+  Lane lane{program, job, slots + thread * job.slot_bytes, walker.first, walker.stride, 0};
+  for (int left = walker.steps; left > 0; left -= lane.count) {
+    lane.count = std::min(left, job.per_thread);
     for (int i = 0; i < program.size; ++i) {
       const Instruction& each = program.instructions[i];
       with_slot_type(each.dtype(), [&]<class T>() { lane.run<T>(each, totals); });
     }
     lane.first += lane.count * lane.stride;
   }
-  if (program.sums == 0) return;
-
-  for (int half = walk.depth / 2; half > 0; half /= 2) {
-    __syncthreads();
-    for (int sum = 0; sum < program.sums && layer < half; ++sum)
-      totals[sum * kFusedThreads] += totals[sum * kFusedThreads + half * walk.columns];
-  }
-  for (int i = 0; i < program.size && is_active && layer == 0; ++i) {
+  // Joining overwrites the first sum's totals, which come first.
+  for (int i = 0; i < program.size && program.sums > 0; ++i) {
     const Instruction& each = program.instructions[i];
     if (!each.is_sum()) continue;
-    store_as(const_cast<void*>(walk.addresses[each.operand]), each.result(),
-             part * shape.inner + column,
-             totals[each.slot * kFusedThreads] / program.constants[each.function].as<double>());
+    walker.put_sum(job.walk, totals[each.slot * kFusedThreads],
+                   program.constants[each.function].as<double>(),
+                   const_cast<void*>(job.addresses[each.operand]), each.result());
   }
-}
-
-int threads_for(int64_t count, int most) {
-  return static_cast<int>(
-      std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, most))));
 }
 
 }  // namespace
 
 void Fused::run_on_gpu(std::span<const void* const> addresses, Stream stream) const {
-  Walk walk{sum_shape, 1, kFusedThreads, kMostPerThread, std::max(slot_bytes, 4), {}};
-  std::ranges::copy(addresses, walk.addresses);
+  Interpreting job{.per_thread = kMostPerThread, .slot_bytes = std::max(slot_bytes, 4)};
+  std::ranges::copy(addresses, job.addresses);
   const auto shared_bytes = [&] {
     return kFusedThreads *
-           (sums * int64_t{sizeof(double)} + slots * walk.per_thread * walk.slot_bytes);
+           (sums * int64_t{sizeof(double)} + slots * job.per_thread * job.slot_bytes);
   };
   // Half of what a block may have leaves room for several blocks on each multiprocessor.
-  while (walk.per_thread > 1 && shared_bytes() > cuda::kMostSharedBytes / 2) walk.per_thread /= 2;
-  if (sums == 0) {
-    walk.shape = {1, count, 1, kFusedThreads * walk.per_thread};
-  } else {
-    walk.columns = threads_for(sum_shape.inner, cuda::kWarp);
-    walk.depth = threads_for(sum_shape.part_length / kMostPerThread, kFusedThreads / walk.columns);
-  }
-  const int64_t teams = walk.shape.outer * walk.shape.parts() * walk.strips();
-  cuda::Grid grid = cuda::grid_for(teams * walk.columns * walk.depth, kFusedThreads);
+  while (job.per_thread > 1 && shared_bytes() > cuda::kMostSharedBytes / 2) job.per_thread /= 2;
+  job.walk = walk_on_gpu(job.per_thread);
+  cuda::Grid grid = cuda::grid_for(job.walk.threads(), kFusedThreads);
   grid.shared_bytes = shared_bytes();
-  cuda::start(interpret, grid, stream, *this, walk);
-}
-
-void Sum::cuda(const Operands& operands, Stream stream) const {
-  Fused program{};
-  write_program(program, true);
-  const void* const addresses[] = {operands.result, operands.x, operands.other};
-  program.run_on_gpu(addresses, stream);
+  cuda::start(interpret, grid, stream, *this, job);
 }
 
 }  // namespace reel::detail

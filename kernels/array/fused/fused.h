@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "kernels/array/fused/gpu_walk.h"
 #include "kernels/array/map/map.h"
 
 namespace reel::detail {
@@ -22,6 +23,7 @@ struct SumShape {
     if (length % part_length != 0) return *this;
     return {outer * parts(), part_length, inner, part_length};
   }
+  Walk walk_on_gpu() const;
   bool operator==(const SumShape&) const = default;
 };
 
@@ -96,6 +98,8 @@ struct Fused {
   bool finish(bool is_for_gpu);
 
   Layout<1> layout_of(const Instruction& instruction) const;
+  /// Without sums, each thread takes that many indices.
+  Walk walk_on_gpu(int64_t steps) const;
   Slicing slicing() const { return {sums > 0 ? sum_shape.outer : count, ~uint64_t{0}}; }
 
   static const char* name() { return "fused"; }
@@ -130,10 +134,26 @@ struct Sum {
   const char* name() const {
     return summand.squares != 0 ? "mean_square" : divisor != 1 ? "mean" : "sum";
   }
+  bool is_plain() const { return summand.function == Summand::kNoFunction && summand.squares == 0; }
   /// Writes the same work as a program over these operands.
   void write_program(Fused& program, bool is_for_gpu) const;
   void cpu(const Operands& operands) const;
   void cuda(const Operands& operands, Stream stream) const;
+};
+
+/// Sums of which none needs another, in one launch on a GPU.
+struct PlainSums {
+  static constexpr int kMost = 39;  // that fit in its parameters
+
+  struct Operands : Named {};
+  struct Row : Named {
+    Out result;
+    In x;
+  };
+  Sum sums[kMost];
+
+  static const char* name() { return "sum"; }
+  void cuda(const Operands& operands, Rows<Row> rows, Stream stream) const;
 };
 
 }  // namespace reel::detail

@@ -1,12 +1,12 @@
 // The elementwise functions, each written once for the CPU and the GPU.
 //
 // A function has a name and value<T>(), whose constraint says which dtypes it takes and whose
-// signature gives its operands. To add one, write it here and list it in map.h. A unary one gets
-// its gradient from a rule in slopes-inl.h.
+// signature gives its operands. To add one, write it here and list it in function_list.h. A unary
+// one gets its gradient from a rule in slopes-inl.h. NVRTC compiles this too, so of the standard
+// library it may use only what core/cuda/freestanding.h has.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <numbers>
 
 #include "kernels/array/map/complex_math.h"
@@ -140,7 +140,31 @@ struct Remainder {
   }
 };
 
-using std::exp, std::log, std::sqrt, std::pow, std::sin, std::cos;
+using std::exp, std::log, std::sqrt, std::pow;
+
+// From here on, CUDA reduces a float's angle by some 70 instructions over an array on the stack.
+// Those are better called than copied into every loop.
+#ifdef __CUDA_ARCH__
+inline constexpr float kHugeAngle = 105615;
+inline __device__ __noinline__ float huge_sin(float x) { return std::sin(x); }
+inline __device__ __noinline__ float huge_cos(float x) { return std::cos(x); }
+#endif
+
+template <Floating T>
+REEL_HD T sin(T x) {
+#ifdef __CUDA_ARCH__
+  if (sizeof(T) == sizeof(float) && std::fabs(x) >= kHugeAngle) return huge_sin(x);
+#endif
+  return std::sin(x);
+}
+
+template <Floating T>
+REEL_HD T cos(T x) {
+#ifdef __CUDA_ARCH__
+  if (sizeof(T) == sizeof(float) && std::fabs(x) >= kHugeAngle) return huge_cos(x);
+#endif
+  return std::cos(x);
+}
 
 /// exp(-|x|)
 template <class T>
@@ -222,8 +246,8 @@ REEL_FUNCTION(Log1p, "log1p", Floating, T, (T x), std::log1p(x));
 REEL_FUNCTION(Tanh, "tanh", Floating, T, (T x), std::tanh(x));
 REEL_FUNCTION(Sigmoid, "sigmoid", Floating, T, (T x), sigmoid(x));
 REEL_FUNCTION(Softplus, "softplus", Floating, T, (T x), Relu::value(x) + std::log1p(decay(x)));
-REEL_FUNCTION(Sin, "sin", Floating, T, (T x), std::sin(x));
-REEL_FUNCTION(Cos, "cos", Floating, T, (T x), std::cos(x));
+REEL_FUNCTION(Sin, "sin", Floating, T, (T x), sin(x));
+REEL_FUNCTION(Cos, "cos", Floating, T, (T x), cos(x));
 REEL_FUNCTION(Tan, "tan", Floating, T, (T x), std::tan(x));
 REEL_FUNCTION(Atan, "atan", Floating, T, (T x), std::atan(x));
 REEL_FUNCTION(Erf, "erf", Floating, T, (T x), std::erf(x));
@@ -276,15 +300,17 @@ struct ExponentGradient {
 /// The backward pass of a unary function.
 template <class Function>
 struct Gradient {
-  static constexpr auto kText = [] {
-    std::array<char, 32> text{};
-    char* end = text.data();
-    for (const char* part : {Function::kName, "_backward"}) {
-      while (*part != '\0') *end++ = *part++;
-    }
+  struct Text {
+    char letters[32];
+  };
+  static constexpr Text kText = [] {
+    Text text{};
+    char* end = text.letters;
+    for (const char* letter = Function::kName; *letter != '\0'; ++letter) *end++ = *letter;
+    for (const char letter : "_backward") *end++ = letter;
     return text;
   }();
-  static constexpr const char* kName = kText.data();
+  static constexpr const char* kName = kText.letters;
   template <Inexact T>
     requires requires(T x) { Function::template value<T>(x); }
   REEL_HD static T value(T g, T point) {

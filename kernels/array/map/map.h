@@ -1,56 +1,20 @@
 // Applies one elementwise function to broadcast, strided inputs.
 #pragma once
 
+#include <array>
 #include <tuple>
 
 #include "core/launch/kernel.h"
 #include "core/launch/layout.h"
-#include "kernels/array/map/functions.h"
-#include "kernels/array/map/softmax_functions.h"
+#include "kernels/array/map/function_list.h"
 
 namespace reel::detail {
 
-template <class... Functions>
-struct FunctionList {
-  template <class Function>
-  static constexpr int index_of() {
-    static_assert((std::is_same_v<Function, Functions> || ...), "list it in MapFunctions");
-    int index = 0;
-    (void)((++index, std::is_same_v<Function, Functions>) || ...);
-    return index - 1;
-  }
-  static constexpr const char* kNames[] = {Functions::kName...};
-  /// Calls visit.operator()<Function>() for the function at `index`.
-  template <class Visit>
-  REEL_HD static void with_function(int index, Visit visit) {
-    (void)((index-- == 0 && (visit.template operator()<Functions>(), true)) || ...);
-  }
-  /// make.operator()<Function>() for every function, in order.
-  template <class Make>
-  static constexpr auto table(Make make) {
-    return std::array { make.template operator()<Functions>()... };
-  }
-};
-
-namespace fn {
-
-template <class... Sloped>
-using WithGradients = FunctionList<
-    Add, Subtract, Multiply, Divide, Negate, Maximum, Minimum, Clamp, Where, Sign, Floor, Ceil,
-    Round, Atan2, LeakyRelu, Remainder, Equal, NotEqual, Less, LessEqual, IsFinite, And, Conjugate,
-    Magnitude, Angle, MakeComplex, Power, Chain, NumeratorGradient, DenominatorGradient,
-    MaximumGradient, ClampGradient, SquaredErrorGradient, SquaredMagnitude,
-    SquaredMagnitudeGradient, RmsGradient, MagnitudeGradient, AngleGradient, ClampKeeps,
-    ClampRaises, ClampLowers, BaseGradient, ExponentGradient, PowerBelowPeak, BelowOne,
-    SoftmaxTerms<false>, SoftmaxTerms<true>, LogSoftmaxTerms<false>, LogSoftmaxTerms<true>, Pulls,
-    RestOfTotal, LogSoftmax, SoftmaxGradient, LogSoftmaxGradient, Sloped..., Gradient<Sloped>...>;
-
-using All = WithGradients<Square, Cube, Abs, Relu, Sqrt, Exp, Expm1, Log, Log10, Log2, Log1p, Tanh,
-                          Sigmoid, Softplus, Sin, Cos, Tan, Atan, Erf, Gelu, Silu>;
-
-}  // namespace fn
-
-using MapFunctions = fn::All;
+/// make.operator()<Function>() for every function, in order.
+template <class... Functions, class Make>
+constexpr auto table_of(FunctionList<Functions...> /*list*/, Make make) {
+  return std::array { make.template operator()<Functions>()... };
+}
 
 inline constexpr int kMaxMapInputs = 4;
 
@@ -87,7 +51,7 @@ concept Accepts = requires(T x) { Function::template value<T>(x); } ||
 /// make.operator()<Function, T>() for each function and dtype; Entry{} where it does not apply.
 template <class Entry, class Make>
 constexpr auto map_table(Make make) {
-  return MapFunctions::table([make]<class Function>() {
+  return table_of(MapFunctions(), [make]<class Function>() {
     const auto entry = [make]<class T>() -> Entry {
       if constexpr (Accepts<Function, T>) {
         return make.template operator()<Function, T>();

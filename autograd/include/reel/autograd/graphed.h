@@ -33,6 +33,9 @@ struct GraphStats {
   int64_t arena_bytes;
   int64_t peak_live_bytes;  ///< the least that any arena could take
   int64_t audits;
+  /// The distinct GPU kernels that were generated for the graph used last, and how many of those
+  /// came from the cache in memory or on disk.
+  int64_t generated_kernels = 0, cached_kernels = 0;
 };
 
 namespace detail {
