@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED CONFIG)
 
-add_executable(reel_benchmarks conv_methods.cpp gpu_rows.cpp limits.cpp main.cpp models.cpp
+add_executable(reel_benchmarks conv_methods.cpp generated.cpp gpu_rows.cpp limits.cpp main.cpp models.cpp
                real_time.cpp workloads.cpp ../examples/amp/network.cpp)
 reel_set_flags(reel_benchmarks)
 target_include_directories(reel_benchmarks PRIVATE ${PROJECT_SOURCE_DIR})

@@ -71,15 +71,24 @@ GpuRow replayed(std::string name, int64_t shrink, const MakeWorkload& make) {
 }
 
 // A recorded function of captured signals, which are not copied.
-GpuRow captured(const char* name,
+GpuRow captured(const char* name, const Shape& shape, int64_t shrink,
                 const std::function<void(const Tensor& x, const Tensor& y)>& body) {
-  return {name, 16, [=](int64_t by, const GpuRow::Measure& measure) {
-            const Tensor x = reel::randn({16 / by, 65536}, {.device = reel::Device::best()}),
+  return {name, shrink, [=](int64_t by, const GpuRow::Measure& measure) {
+            const Tensor x = reel::randn(shrunk(shape, by), {.device = reel::Device::best()}),
                          y = reel::randn_like(x);
             const auto step = reel::graphed([&] { body(x, y); }, {.audit = reel::Audit::Never});
             step();
             measure(x.numel(), GpuRow::all_of(step));
           }};
+}
+
+MakeWorkload on_noise(const Shape& shape, Tensor (*run)(const Tensor&)) {
+  return [=](int64_t by) {
+    const auto make_inputs = [=] {
+      return Tensors{reel::randn(shrunk(shape, by), {.device = reel::Device::best()})};
+    };
+    return Workload{"", "", make_inputs, [=](const Tensors& in) { return run(in[0]); }};
+  };
 }
 
 // The samples are those of the target.
@@ -128,9 +137,24 @@ std::vector<GpuRow> gpu_rows() {
                         convolution({16, 32, 4096}, {32, 32, 5})));
   rows.push_back(row_of("conv_depthwise, weight gradient", 4, Pass::WeightGradient,
                         convolution({8, 64, 4096}, {64, 1, 31})));
-  rows.push_back(captured("fused elementwise", [](const Tensor& x, const Tensor& y) {
-    reel::assign(y, x * reel::exp(-0.5 * reel::relu(reel::log(reel::abs(x) + 1e-5) + 2)));
-  }));
+  rows.push_back(row_of("1x1 convolution, weight gradient", 4, Pass::WeightGradient,
+                        convolution({16, 8, 14538}, {8, 8, 1})));
+  rows.push_back(row_of("envelope", 16, kForward, on_noise({16, 65536}, [](const Tensor& x) {
+                          return reel::envelope(x, 0.5, 0.99);
+                        })));
+  const Shape huge{4096, 4096};
+  rows.push_back(
+      row_of("sum", 16, kForward, on_noise(huge, [](const Tensor& x) { return reel::sum(x); })));
+  rows.push_back(
+      captured("sum of a product, in a graph", huge, 16, [](const Tensor& x, const Tensor& y) {
+        reel::assign(reel::select(reel::select(y, 0, 0), 0, 0), reel::sum(x * x));
+      }));
+  rows.push_back(captured("fused x * 2 + 1", huge, 16,
+                          [](const Tensor& x, const Tensor& y) { reel::assign(y, x * 2 + 1); }));
+  rows.push_back(
+      captured("fused elementwise", {16, 65536}, 16, [](const Tensor& x, const Tensor& y) {
+        reel::assign(y, x * reel::exp(-0.5 * reel::relu(reel::log(reel::abs(x) + 1e-5) + 2)));
+      }));
   rows.push_back(
       replayed("step_small", 1, [](int64_t /*by*/) { return step_workload("", {4, 512}, true); }));
   rows.push_back(replayed("step_large", 8,

@@ -157,6 +157,7 @@ int main(int argc, char** argv) {
   std::string export_path;
   for (const std::string_view flag : std::span(argv + 1, argc - 1)) {
     if (flag == "--conv-methods") return compare_conv_methods(), 0;
+    if (flag == "--generated") return compare_generated_with_interpreted() ? 0 : 1;
     if (flag == "--budget-rows") {
       for (const GpuRow& row : gpu_rows()) add(row);
     } else if (flag == "--sweep") {

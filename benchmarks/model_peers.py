@@ -115,9 +115,13 @@ def torch_step(model: Model, arrays: Tensors, device: str, compiles: bool) -> St
     adam = torch.optim.Adam([v for v in t.values() if v.requires_grad], RATE, fused=True)
     ops = torch_ops()
     torch.compiler.reset()
-    loss_of = torch.compile(model) if compiles else model
+    # On a GPU this mode replays the forward and the backward pass as CUDA graphs.
+    mode = None if device == "cpu" else "reduce-overhead"
+    loss_of = torch.compile(model, mode=mode) if compiles else model
 
     def step() -> float:
+        if compiles and mode:
+            torch.compiler.cudagraph_mark_step_begin()
         adam.zero_grad()
         loss = loss_of(ops, t)
         loss.backward()
@@ -159,7 +163,8 @@ def steps_of(model: Model, arrays: Tensors, device: str) -> Iterator[tuple[str, 
     if model not in RECURRENT or torchlpc:
         yield "PyTorch", torch_step(model, arrays, device, False)
         if model not in GATED:  # torch.compile cannot take those layers.
-            yield "torch.compile", torch_step(model, arrays, device, True)
+            name = "torch.compile" if device == "cpu" else "torch.compile, reduce-overhead"
+            yield name, torch_step(model, arrays, device, True)
     if jax and (device == "cpu") == (jax.default_backend() == "cpu"):
         yield "JAX", jax_step(model, arrays, False)
         if model in RECURRENT:

@@ -16,3 +16,6 @@ std::vector<Model> whole_models();
 /// Forward, backward and Adam, giving the loss. Audits are off.
 using ModelStep = reel::Graphed<std::function<reel::Tensor()>>;
 ModelStep training_step(const Model& model, reel::NamedTensors tensors, bool profile);
+
+/// Prints a table. False if their bits differ, or nothing could be generated.
+bool compare_generated_with_interpreted();

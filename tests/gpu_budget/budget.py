@@ -4,15 +4,19 @@ import argparse
 import json
 import math
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import compiled
+from generated import Generated, differs_under_nvcc
 
 ANY = math.inf
 TILE_STEPS = 16  # that a thread takes in each turn of a biquad's loop
+PLAIN_SUMS, INTERPRETER = "reel::detail::add_up_parts", "reel::detail::interpret"
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,10 @@ class Budget:
     instructions: float = ANY  # for each sample
     ffma_percent: float = 0  # of the inner loop, at least
     copies: float = ANY  # launches round the graph
+    longest_thread: float = ANY  # in loads
+    fused: float = ANY  # instructions for each element, in the longest generated loop or plain sum
+    warp_millions: float = ANY  # of instructions, in all generated loops
+    interpreted: float = 2**15  # the most elements that are left to the interpreter at once
 
 
 CUTOFFS = ["", ", 20 Hz", ", 5 Hz"]
@@ -44,14 +52,20 @@ BUDGETS = {
     "gather backward": Budget(4, 116, 230),
     "conv_dense, weight gradient": Budget(4, 10, 40, ffma_percent=60),
     "conv_depthwise, weight gradient": Budget(4, 10, 40, ffma_percent=60),
-    "fused elementwise": Budget(1, 8.1, 8.1),
+    "1x1 convolution, weight gradient": Budget(3, 9, 16, registers=128, longest_thread=400),
+    # All but these loads are from shared memory.
+    "envelope": Budget(1, 8.1, 8.1, longest_thread=6.1 * 65536),
+    "sum": Budget(3, 4.1, 4.1, fused=16, longest_thread=64),
+    "sum of a product, in a graph": Budget(4, 4.1, 4.1, fused=16, longest_thread=64),
+    "fused x * 2 + 1": Budget(1, 8.1, 8.1, fused=16, longest_thread=16),
+    "fused elementwise": Budget(1, 8.1, 8.1, fused=60, longest_thread=16),
     "step_small": Budget(6, copies=2),
     "step_large": Budget(10, copies=2),
     # A model's sample is an element of its target. These keep the counts from growing.
-    "model_wavenet": Budget(196, 23000, 31500),
-    "model_amp": Budget(605, 33000, 48000),
+    "model_wavenet": Budget(130, 23000, 31500),
+    "model_amp": Budget(330, 33000, 48000, warp_millions=130),
     "model_compressor": Budget(25, 71, 86),
-    "model_synth": Budget(13, 39, 1850),
+    "model_synth": Budget(13, 39, 1850, warp_millions=35),
     "model_spectral": Budget(67, 2150, 2900),
     "model_shaper": Budget(25, 1650, 1720),
     "model_lru": Budget(53, 535, 565),
@@ -64,9 +78,19 @@ BUDGETS = {
 PLANTED = {
     "planted strided access": {"requested"},
     "planted extra pass": {"launches", "distinct", "requested"},
+    "planted serial work": {"longest thread"},
+    "planted long loop": {"fused", "warp millions"},
+    "planted interpreter": {"interpreted", "longest thread"},
 }
-ONE_PASS = Budget(1, 8.1, 8.1)
+ONE_PASS = Budget(1, 8.1, 8.1, longest_thread=16, fused=16, warp_millions=16 * 2**16 / 32e6)
 COLUMNS = ["launches", "distinct", "requested", "registers", "spills", "inner loop"]
+COLUMNS += ["longest thread", "fused", "warp millions", "interpreted"]
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+@cache
+def generated(source: str) -> Generated:
+    return Generated(source, Path(SCRATCH.name))
 
 
 class Row:
@@ -83,12 +107,35 @@ class Row:
             total = sum(launch[kind] for launch in small["launches"])
             self.check(kind, total / small["samples"], getattr(budget, kind))
 
+        longest = max(launch["longest_thread"] for launch in small["launches"])
+        self.check("longest thread", longest, budget.longest_thread)
+
         plans = [[each["kernel"] for each in size["launches"]] for size in (full, small)]
         if plans[0] != plans[1] and not full["nodes"]:
             self.over.add("the smaller size takes another launch plan")
         used = [kernels[names[place]] for place in set(plans[0]) if place != 0]
-        self.check("registers", max(kernel.registers for kernel in used), budget.registers)
-        self.check("spills", sum(kernel.spilled_bytes for kernel in used), 0)
+        loops = [
+            (generated(counted["sources"][each["source"]]), each["elements"])
+            for each in full["launches"]
+            if "source" in each
+        ]
+        registers = [each.registers for each in used] + [x.kernel.registers for x, _ in loops]
+        self.check("registers", max(registers), budget.registers)
+        spills = [each.spilled_bytes for each in used] + [x.spilled_bytes for x, _ in loops]
+        self.check("spills", sum(spills), 0)
+
+        lengths = [loop.instructions for loop, _ in loops]
+        if PLAIN_SUMS in [names.get(place) for place in plans[0]]:
+            lengths.append(len(kernels[PLAIN_SUMS].shortest_loop_with({"LDG": 4, "F2F": 4})) / 4)
+        if lengths:
+            self.check("fused", max(lengths), budget.fused)
+        if loops:
+            total = sum(loop.instructions * elements for loop, elements in loops)
+            self.check("warp millions", total / 32e6, budget.warp_millions)
+        left = [x["first_word"] for x in full["launches"] if names.get(x["kernel"]) == INTERPRETER]
+        if left:
+            self.check("interpreted", max(left), budget.interpreted)
+
         busiest = max(small["launches"], key=lambda launch: launch["requested"])["kernel"]
         if budget.instructions != ANY:
             moves = dict.fromkeys(["LDG", "STG"], TILE_STEPS)
@@ -123,14 +170,24 @@ def main() -> int:
     print(f"|---|{'--:|' * len(COLUMNS)}")
     failures = []
     wanted = [name for name in [*BUDGETS, *PLANTED] if arguments.filter in name]
+
+    def counted(name: str) -> Any:
+        return json.loads(compiled.output_of(arguments.counter, name))
+
+    def compare_compilers() -> bool:
+        loops = [generated(source) for source in counted("every function")["sources"]]
+        return differs_under_nvcc(loops, Path(SCRATCH.name))
+
     with ThreadPoolExecutor(2) as pool:
-        for line in pool.map(lambda name: compiled.output_of(arguments.counter, name), wanted):
-            row = Row(json.loads(line), names, kernels)
+        differs = pool.submit(compare_compilers if arguments.filter in "every function" else bool)
+        for row in pool.map(lambda name: Row(counted(name), names, kernels), wanted):
             print(f"| {row.name} | {' | '.join(row.cells.values())} |", flush=True)
             if row.over != PLANTED.get(row.name, set()):
                 failures.append(
                     f"{row.name} is over budget in: {', '.join(sorted(row.over)) or 'nothing'}"
                 )
+    if differs.result():
+        failures.append("NVRTC and nvcc compute some elementwise function differently")
     print("", *failures or ["Every row holds, and each planted fault is caught."], sep="\n")
     return int(bool(failures))
 

@@ -28,6 +28,12 @@ class Kernel:
     registers: int
     stack_bytes: int
 
+    @staticmethod
+    def all_in(path: Path) -> "list[Kernel]":
+        usage = output_of("cuobjdump", "--dump-resource-usage", path)
+        rows = re.findall(r"Function (\S+):\s+REG:(\d+) STACK:(\d+)", usage)
+        return [Kernel(name, path, int(registers), int(stack)) for name, registers, stack in rows]
+
     @cached_property
     def listing(self) -> list[tuple[int, str]]:
         text = output_of("cuobjdump", "--dump-sass", "--function", self.symbol, self.object_file)
@@ -67,11 +73,9 @@ class Kernel:
 def kernels_in(build: Path) -> dict[str, Kernel]:
     kernels = {}
     for path in sorted((build / "CMakeFiles/reel_cuda.dir").rglob("*.cu.o")):
-        usage = output_of("cuobjdump", "--dump-resource-usage", path)
-        rows = re.findall(r"Function (\S+):\s+REG:(\d+) STACK:(\d+)", usage)
-        names = output_of("c++filt", given="\n".join(row[0] for row in rows)).splitlines()
-        for name, (symbol, registers, stack) in zip(names, rows, strict=True):
-            kernels[without_parameters(name)] = Kernel(symbol, path, int(registers), int(stack))
+        found = Kernel.all_in(path)
+        names = output_of("c++filt", given="\n".join(each.symbol for each in found)).splitlines()
+        kernels |= dict(zip(map(without_parameters, names), found, strict=True))
     return kernels
 
 

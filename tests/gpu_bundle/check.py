@@ -24,8 +24,9 @@ MOST_NAMES = 4  # for each shard, since one sticky error fails every test after 
 SANITIZED_TESTS = "Op.HasTheGradientsOfItsReference/{}_cuda"
 SANITIZED_OPS = ["add", "sum", "max", "mse_loss", "biquad", "lfilter_*", "sosfilt*", "allpole"]
 SANITIZED_OPS += ["envelope", "roll", "running_m*6", "conv1d0_*", "matmul"]
+WARMED_MODELS = ["wavenet", "amp", "synth", "spectral", "shaper"]
 # The filter sees mangled names, in which "reel::" would match nothing.
-OUR_KERNELS = ["--kernel-name", "kns=4reel"]
+OUR_KERNELS = ["--kernel-name", "kns=4reel", "--kernel-name", "kne=generated"]
 
 
 @dataclass
@@ -60,6 +61,7 @@ def sanitized(tool: str, *options: str) -> Part:
     tests = [SANITIZED_TESTS.format(op) for op in SANITIZED_OPS] + [
         "Optimizers.*/cuda",
         "LaunchPlans.*",
+        "Generated.S*",
     ]
     command = [sanitizer, f"--tool={tool}", "--error-exitcode=1", *options, program("reel_tests")]
     command.append(f"--gtest_filter={':'.join(tests)}")
@@ -81,14 +83,18 @@ def plan() -> list[Stage]:
     compare = [sys.executable, str(HERE / "compare.py"), ours, "--seconds=0.1"]
     compare.append("--filter=-lfilter_(long|fir|batch_)")
     from_torch = [Part("torch", [Job([sys.executable, str(HERE / "torch_capture.py")])])]
+    # torch.compile takes a minute for a model. It fills its cache here, beside the tests.
+    warm_ups = [[*compare[:3], "--seconds=0.001", f"--filter=model_{x}/"] for x in WARMED_MODELS]
+    from_torch = [Part("warm-up", [Job(command) for command in warm_ups]), *from_torch]
     return [
-        Stage(30, [Part("example", [Job([program("fit_eq")])])]),
+        Stage(20, [Part("example", [Job([program("fit_eq")])])]),
+        Stage(40, [Part("generated", [Job([ours, "--generated"])])]),
         # These meet cuFFT first, and wait while it compiles its kernels.
-        Stage(210, [probes, *(from_torch if can_run_python_test() else []), tests]),
-        Stage(100, [sanitized("memcheck"), sanitized("racecheck", *OUR_KERNELS)]),
+        Stage(200, [probes, *(from_torch if can_run_python_test() else []), tests]),
+        Stage(90, [sanitized("memcheck"), sanitized("racecheck", *OUR_KERNELS)]),
         # What is timed has the machine to itself.
-        Stage(90, [Part("benchmarks", [Job([ours, "--budget-rows", "--benchmark_min_time=0.1"])])]),
-        Stage(110, [Part("peers", [Job(compare)])]),
+        Stage(70, [Part("benchmarks", [Job([ours, "--budget-rows", "--benchmark_min_time=0.1"])])]),
+        Stage(120, [Part("peers", [Job(compare)])]),
     ]
 
 
@@ -106,6 +112,7 @@ def shared_environment() -> dict[str, str]:
         "PYTHONUNBUFFERED": "1",
         "LD_LIBRARY_PATH": ":".join(filter(None, libraries)),
         "CUDA_CACHE_PATH": str(cache),
+        "REEL_CUDA_CACHE": str(cache / "reel"),
         "CUDA_CACHE_DISABLE": "0",
         "CUDA_CACHE_MAXSIZE": str(4 << 30),
     }

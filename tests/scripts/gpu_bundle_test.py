@@ -64,7 +64,7 @@ class GpuBundle(unittest.TestCase):
         summary = process.communicate(timeout=50)[0]
         self.assertEqual(process.returncode, status, summary)
         self.assertEqual(summary, (self.results / "summary.txt").read_text())
-        self.assertLessEqual(len(list(self.results.rglob("*"))), 8)
+        self.assertLessEqual(len(list(self.results.rglob("*"))), 9)
         return summary
 
     def events(self, start):
@@ -83,6 +83,7 @@ class GpuBundle(unittest.TestCase):
         self.fake("reel_tests", "sleep 0.2")
         self.fake("reel_benchmarks", "sleep 0.1")
         self.assertIn("tests: passed (24 tests passed)", self.check(status=0))
+        self.assertEqual(len(self.events("start reel_benchmarks / --generated")), 1)
         shards = [event.split()[2] for event in self.events("start reel_tests")]
         self.assertCountEqual(shards, [f"{index}/24" for index in range(24)])
         order = [" ".join(event.split()[:2]) for event in self.events(("start", "end"))]
@@ -123,12 +124,12 @@ class GpuBundle(unittest.TestCase):
         start = time.monotonic()
         summary = self.check("--seconds=1", status=1)
         self.assertLess(time.monotonic() - start, 10)
-        self.assertEqual(summary.count("FAILED"), 7)
+        self.assertEqual(summary.count("FAILED"), 8)
         self.assertIn("shard 23: no time was left", summary)
         self.assert_children_ended()
 
     def test_leaves_a_summary_when_it_is_terminated(self):
-        self.fake("reel_benchmarks", HANG)
+        self.fake("reel_benchmarks", f'[ "$1" = --generated ] || {{ {HANG}; }}')
         with self.start() as process:
             while not self.events("child") and process.poll() is None:
                 time.sleep(0.05)
