@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from loop_models import LOOPS
 from models import GATED, RECURRENT, Model, Tensors
 from peers import optional, torchlpc
 from torch.nn import functional
@@ -67,7 +68,8 @@ def jax_ops(scans_in_parallel: bool) -> SimpleNamespace:
         return spectra.real**2 + spectra.imag**2
 
     def scan(cell: Any, state: Any, x: Any) -> Any:
-        return jax.lax.scan(cell, state, x.swapaxes(0, 1))[1].swapaxes(0, 1)
+        steps = jax.tree.map(lambda each: each.swapaxes(0, 1), x)
+        return jax.lax.scan(cell, state, steps)[1].swapaxes(0, 1)
 
     def recur(pole: Any, x: Any) -> Any:
         if scans_in_parallel:
@@ -100,6 +102,10 @@ def jax_ops(scans_in_parallel: bool) -> SimpleNamespace:
     return SimpleNamespace(
         **{name: getattr(jnp, name) for name in ["tanh", "exp", "log", "log10", "sin", "where"]},
         **{name: getattr(jax.nn, name) for name in ["sigmoid", "relu", "softplus", "leaky_relu"]},
+        **{name: getattr(jnp, name) for name in ["zeros", "split", "pad"]},
+        silu=jax.nn.silu,
+        scan=scan,
+        checkpoint=jax.checkpoint,
         complex=jax.lax.complex,
         at_least=jnp.maximum,
         conv=conv,
@@ -160,7 +166,7 @@ def jax_step(model: Model, arrays: Tensors, scans_in_parallel: bool) -> Step:
 
 
 def steps_of(model: Model, arrays: Tensors, device: str) -> Iterator[tuple[str, Step]]:
-    if model not in RECURRENT or torchlpc:
+    if model not in LOOPS and (model not in RECURRENT or torchlpc):
         yield "PyTorch", torch_step(model, arrays, device, False)
         if model not in GATED:  # torch.compile cannot take those layers.
             name = "torch.compile" if device == "cpu" else "torch.compile, reduce-overhead"

@@ -8,14 +8,6 @@ using namespace reel;
 
 std::string numbered(const char* name, int i) { return name + std::to_string(i); }
 
-Tensor normal(const Shape& shape, double scale = 1) {
-  return randn(shape, {.device = Device::best()}) * scale;
-}
-
-Tensor constant(double value, const Shape& shape) {
-  return full(shape, value, {DType::Float32, Device::best()});
-}
-
 Tensor wavenet(NamedTensors& t) {
   Tensor h = conv1d(t["x"], t["p.in"]), skip;
   for (int i = 0; i < 10; ++i) {
@@ -175,28 +167,38 @@ NamedTensors lru_tensors() {
           {"p.c_im", normal({32, 64}, 0.1)}};
 }
 
-template <int64_t kGates, int64_t kBatch>
-NamedTensors gated_tensors() {
-  constexpr int64_t kRows = 32 * kGates, kLength = 16384 / kBatch;
-  return {{"x", normal({kBatch, kLength, 1})}, {"y", normal({kBatch, kLength, 1})},
-          {"p.w_ih", normal({kRows, 1}, 0.3)}, {"p.w_hh", normal({kRows, 32}, 0.15)},
-          {"p.bias", normal({kRows}, 0.1)},    {"p.out", normal({1, 32}, 0.2)}};
-}
-
 }  // namespace
 
+Tensor normal(const Shape& shape, double scale) {
+  return randn(shape, {.device = Device::best()}) * scale;
+}
+
+Tensor constant(double value, const Shape& shape) {
+  return full(shape, value, {DType::Float32, Device::best()});
+}
+
+NamedTensors gated_tensors(int64_t gates, int64_t batch) {
+  const int64_t rows = 32 * gates, length = 16384 / batch;
+  return {{"x", normal({batch, length, 1})},  {"y", normal({batch, length, 1})},
+          {"p.w_ih", normal({rows, 1}, 0.3)}, {"p.w_hh", normal({rows, 32}, 0.15)},
+          {"p.bias", normal({rows}, 0.1)},    {"p.out", normal({1, 32}, 0.2)}};
+}
+
 std::vector<Model> whole_models() {
-  return {{"model_wavenet", wavenet_tensors, wavenet},
-          {"model_amp", amp_tensors, amp},
-          {"model_compressor", compressor_tensors, compressor},
-          {"model_synth", synth_tensors, synth},
-          {"model_spectral", spectral_tensors, spectral},
-          {"model_shaper", shaper_tensors, shaper},
-          {"model_lru", lru_tensors, lru},
-          {"model_lstm_unrolled", gated_tensors<4, 16>, lstm_unrolled},
-          {"model_lstm", gated_tensors<4, 16>, gated<lstm>},
-          {"model_gru", gated_tensors<3, 16>, gated<gru>},
-          {"model_lstm_single", gated_tensors<4, 1>, gated<lstm>}};
+  std::vector<Model> models{
+      {"model_wavenet", wavenet_tensors, wavenet},
+      {"model_amp", amp_tensors, amp},
+      {"model_compressor", compressor_tensors, compressor},
+      {"model_synth", synth_tensors, synth},
+      {"model_spectral", spectral_tensors, spectral},
+      {"model_shaper", shaper_tensors, shaper},
+      {"model_lru", lru_tensors, lru},
+      {"model_lstm_unrolled", [] { return gated_tensors(4, 16); }, lstm_unrolled},
+      {"model_lstm", [] { return gated_tensors(4, 16); }, gated<lstm>},
+      {"model_gru", [] { return gated_tensors(3, 16); }, gated<gru>},
+      {"model_lstm_single", [] { return gated_tensors(4, 1); }, gated<lstm>}};
+  for (const Model& model : loop_models()) models.push_back(model);
+  return models;
 }
 
 ModelStep training_step(const Model& model, NamedTensors tensors, bool profile) {

@@ -12,6 +12,13 @@ struct Model {
 };
 
 std::vector<Model> whole_models();
+/// The last of those.
+std::vector<Model> loop_models();
+
+// On the best device.
+reel::Tensor normal(const reel::Shape& shape, double scale = 1);
+reel::Tensor constant(double value, const reel::Shape& shape);
+reel::NamedTensors gated_tensors(int64_t gates, int64_t batch);
 
 /// Forward, backward and Adam, giving the loss. Audits are off.
 using ModelStep = reel::Graphed<std::function<reel::Tensor()>>;

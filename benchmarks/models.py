@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from loop_models import LOOPS, ladder
+
 Tensors = dict[str, Any]
 Model = Callable[[Any, Tensors], Any]
 
@@ -83,9 +85,10 @@ def gru(ops: Any, t: Tensors) -> Any:
 
 MODELS: dict[str, Model] = {
     f"model_{model.__name__}": model
-    for model in [wavenet, amp, compressor, synth, spectral, shaper, lru, lstm, gru]
+    for model in [wavenet, amp, compressor, synth, spectral, shaper, lru, lstm, gru, *LOOPS]
 }
 # The peers always use their layer or their scan, which is far quicker for them than unrolling.
-MODELS |= dict.fromkeys(["model_lstm_unrolled", "model_lstm_single"], lstm)
+MODELS |= dict.fromkeys(["model_lstm_unrolled", "model_lstm_single", "model_lstm_scanned"], lstm)
+MODELS["model_ladder_single"] = ladder
 RECURRENT = [compressor, lru]
 GATED = [lstm, gru]

@@ -30,6 +30,7 @@ set(embedded "")
 reel_embed(core/cuda/freestanding.h)
 reel_embed(kernels/array/map/function_list.h)
 reel_embed(kernels/array/fused/gpu_walk.cuh)
+reel_embed(kernels/array/scan/gpu_cell.cuh)
 file(CONFIGURE OUTPUT preamble.cpp @ONLY CONTENT [[
 #include "core/cuda/generated.h"
 

@@ -4,7 +4,7 @@
 
 namespace reel::detail {
 
-Program compile(Program program) {
+Program compile(Program program, Slices slices) {
   // The passes take different buffers for different memory.
   if (writes_to_an_alias(program)) return program;
   const auto apply = [&](const char* name, auto pass) {
@@ -22,7 +22,7 @@ Program compile(Program program) {
     apply("drop_dead_commands", drop_dead_commands);
     apply("batch_sums", batch_sums);
     apply("generate_loops", generate_loops);
-  } else {
+  } else if (slices == Slices::WhereTheyPay) {
     apply("slice_stretches",
           [](Program whole) { return slice_stretches(std::move(whole), num_threads()); });
   }

@@ -28,7 +28,8 @@ Program batch_sums(Program program);
 /// Gives the larger loops kernels of their own, where those can be compiled.
 Program generate_loops(Program program);
 
-/// All that suit the device, and on the CPU slice_stretches().
-Program compile(Program program);
+/// All that suit the device. Only a Replay can run slices.
+enum class Slices { WhereTheyPay, Never };
+Program compile(Program program, Slices slices = Slices::WhereTheyPay);
 
 }  // namespace reel::detail

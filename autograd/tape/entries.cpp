@@ -56,6 +56,9 @@ TapeEntries::Origin TapeEntries::origin_of(const TensorImpl& view) const {
     return is_known ? origin : Origin::Constant;
   };
   if (slot.tape == id_) return Origin::Taped;
+  if (recording_ != 0 && view.recording != recording_)
+    return only_if(outsiders_.contains(&view) || (outer_ != nullptr && outer_->knows(view)),
+                   Origin::Parameter);
   if (slot.gathered.defined()) return Origin::Parameter;
   if (slot.base.defined()) return only_if(knows(impl_of(slot.base)), Origin::View);
   if (slot.missed != nullptr)

@@ -43,6 +43,12 @@ class TapeEntries : public std::enable_shared_from_this<TapeEntries> {
   /// On any thread.
   static bool any_is_live();
 
+  /// For the tape of a scan's cell, which that recording holds. A tensor from outside is then a
+  /// leaf if `outer` knows it, or once that is null, if it is one already.
+  void stand_within(const TapeEntries* outer, uint64_t recording) {
+    outer_ = outer, recording_ = recording;
+  }
+
   bool knows(const TensorImpl& view) const { return origin_of(view) != Origin::Constant; }
   /// Registers a tensor from outside on its first use.
   int64_t variable_of(const char* op, const Tensor& tensor);
@@ -95,8 +101,9 @@ class TapeEntries : public std::enable_shared_from_this<TapeEntries> {
   // Where a tensor comes from, as far as this tape is concerned.
   enum class Origin {
     Constant,
-    Taped,  // watched, or the result of an entry
-    Parameter,
+    Taped,      // watched, or the result of an entry
+    Parameter,  // or what a cell has captured
+
     View,           // of a parameter or its grad(), made at any time
     Gradient,       // a grad() that an inner tape has added to
     AnotherThread,  // computed there from what this tape knows, which is an error to go back
@@ -129,6 +136,8 @@ class TapeEntries : public std::enable_shared_from_this<TapeEntries> {
   void apply(const Entry& entry, const Reach& reach, std::vector<GradientSum>& gradients) const;
 
   uint64_t id_;
+  const TapeEntries* outer_ = nullptr;
+  uint64_t recording_ = 0;
   std::vector<Variable> variables_;
   std::vector<Entry> list_;
   std::vector<std::pair<Tensor, int64_t>> parameters_;

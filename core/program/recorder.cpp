@@ -20,8 +20,10 @@ Recorder::Recorder(const Program* expected) : id_(next_recording_id()), expected
   active = this;
 }
 
+Recorder::Recorder(OfCell) : id_(next_recording_id()), expected_(nullptr), is_of_cell_(true) {}
+
 Recorder::~Recorder() {
-  active = nullptr;
+  if (!is_of_cell_) active = nullptr;
   // The writes were counted for the step's own tapes, but none has happened.
   for (const auto& storage : written_captured_) --storage->version;
   for (const auto& made : made_views_) {
@@ -77,8 +79,8 @@ std::vector<std::weak_ptr<TensorImpl>> Recorder::captured_views(const Tensors& p
 
 void Recorder::require_device(const char* name, Device device) {
   if (has_device_ && device != program_.device) {
-    refuse(join(name, ": a graphed step must stay on one device, but this one uses ",
-                program_.device, " and ", device,
+    refuse(join(name, is_of_cell_ ? ": the cell of a scan" : ": a graphed step",
+                " must stay on one device, but this one uses ", program_.device, " and ", device,
                 ". Make every tensor in it on the same device, for example with x.options()"));
   }
   program_.device = device;
@@ -90,7 +92,7 @@ BufferAccess Recorder::use_of(const char* name, const Tensor& tensor, Access acc
   const Storage& storage = *view.storage;
   note_use(tensor);
   int buffer = storage.buffer;
-  if (storage.recording == 0) {
+  if (storage.recording == 0 || (is_of_cell_ && storage.recording != id_)) {
     const auto [known, is_new] = captured_buffers_.try_emplace(&storage, kNoBuffer);
     if (is_new) known->second = add_buffer({Buffer::Role::Captured, storage.bytes, view.storage});
     buffer = known->second;
@@ -128,7 +130,13 @@ void Recorder::append(const Launch& launch, Device device) {
       accesses_.emplace_back();
     }
   }
+  if (is_of_cell_ && launch.type->communicates())
+    refuse(join("scan: the cell cannot call ", launch.name,
+                ", which talks to other processes. Call it on the results"));
   for (const BufferAccess& use : accesses_) {
+    if (is_of_cell_ && use.writes() && program_.buffers[use.buffer].role != Buffer::Role::Temporary)
+      refuse(join("scan: the cell cannot write to a tensor that it captures or is given, as its ",
+                  launch.name, " does. Return the new value as a state"));
     if (use.writes() && program_.buffers[use.buffer].captured)
       written_captured_.push_back(program_.buffers[use.buffer].captured);
   }
@@ -142,9 +150,9 @@ void Recorder::append(const Launch& launch, Device device) {
   program_.commands.push_back({launch.type, launch.name, std::move(parameters), accesses_});
 }
 
-Tensor Recorder::add_argument(const Tensor& actual) {
-  require_device("graphed", actual.device());
-  Tensor stand_in = allocate("graphed", actual.shape(), actual.options());
+Tensor Recorder::add_argument(const Shape& shape, Options options) {
+  require_device("graphed", options.device);
+  Tensor stand_in = allocate("graphed", shape, options);
   program_.arguments.push_back(use_of("graphed", stand_in, Access::Read));
   program_.buffers[program_.arguments.back().buffer].role = Buffer::Role::Argument;
   return stand_in;
@@ -184,6 +192,11 @@ std::string Recorder::describe_escape(const TensorImpl& view) const {
               "assign(w, value) in place of w = value, or return the tensor from the step");
 }
 
+const Program& Recorder::so_far() const {
+  if (refusal_) throw Error(*refusal_);
+  return program_;
+}
+
 Program Recorder::finish() {
   if (refusal_) throw Error(*refusal_);
   for (const auto& made : made_views_) {
@@ -213,6 +226,10 @@ void note_memory(const char* op, int64_t length, const Tensor& state) {
 
 void refuse_while_recording(const char* op, const char* action, const char* remedy) {
   if (Recorder* recorder = Recorder::current()) {
+    if (recorder->is_of_cell())
+      recorder->refuse(join("scan: the cell cannot ", action, ", as ", op,
+                            " does, because its C++ runs only once. Choose with where(), and do "
+                            "the rest outside the cell"));
     recorder->refuse(join(op, ": cannot ", action,
                           " inside a graphed step, because a replay would not do it again. ",
                           remedy));

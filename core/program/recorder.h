@@ -4,6 +4,7 @@
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "core/launch/launch.h"
 #include "core/program/program.h"
@@ -24,19 +25,41 @@ class Recorder {
   /// With `expected`, commands are only compared with that program's for as long as they are the
   /// same.
   explicit Recorder(const Program* expected = nullptr);
+  /// For the cell of a scan. It records only within a Scope, which may be inside another recording,
+  /// and it refuses writes to what the cell did not make.
+  struct OfCell {};
+  explicit Recorder(OfCell);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
 
+  class Scope {
+   public:
+    explicit Scope(Recorder& recorder) : outer_(std::exchange(active, &recorder)) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { active = outer_; }
+
+   private:
+    Recorder* outer_;
+  };
+
   static Recorder* current() { return active; }
+  uint64_t id() const { return id_; }
+  bool is_of_cell() const { return is_of_cell_; }
 
   /// Stands for a contiguous tensor like `actual` that each call supplies.
-  Tensor add_argument(const Tensor& actual);
+  Tensor add_argument(const Tensor& actual) {
+    return add_argument(actual.shape(), actual.options());
+  }
+  Tensor add_argument(const Shape& shape, Options options);
   /// Marks a tensor, or a copy of it, as handed to the caller.
   void add_result(const Tensor& tensor);
   /// Call once the step's own handles are gone. Throws if any is left, or if the step caught and
   /// hid a refusal.
   Program finish();
+  /// The same for a recording that goes on.
+  const Program& so_far() const;
   /// After finish(): the recording was the expected one, and so the program is left without
   /// commands.
   bool is_as_expected() const { return expected_ != nullptr; }
@@ -73,7 +96,7 @@ class Recorder {
   const Program* expected_;
   size_t matched_ = 0;
   std::vector<BufferAccess> accesses_;  // of the command in hand
-  bool has_device_ = false;
+  bool has_device_ = false, is_of_cell_ = false;
   std::optional<std::string> refusal_;
   std::unordered_set<int> maybe_views_;  // buffers that an argument's strides could join or part
   std::vector<std::weak_ptr<TensorImpl>> made_views_;

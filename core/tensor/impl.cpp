@@ -21,7 +21,8 @@ bool lies_contiguously(const Shape& shape, const Shape& strides) {
 void throw_unusable(const Tensor& tensor) {
   if (!tensor.defined()) fail("Tensor", "this tensor is undefined");
   fail("Tensor",
-       "this tensor was made inside a graphed step while it was being recorded, so it has no "
+       "this tensor was made inside a graphed step or a scan's cell while it was being recorded, "
+       "so it has no "
        "values. Return it from the step, or assign() it to a tensor made outside");
 }
 

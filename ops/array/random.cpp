@@ -10,6 +10,8 @@
 #include "core/tensor/copy.h"
 #include "kernels/array/random/random.h"
 #include "ops/arguments.h"
+#include "ops/array/generator.h"
+#include "ops/scan/trace.h"
 
 namespace reel {
 
@@ -61,13 +63,17 @@ Tensor draw(Draw kernel, const Shape& shape, Options options) {
   kernel.count = result.numel() * (is_complex(options.dtype) ? 2 : 1);
   kernel.dtype = real_dtype(options.dtype);
   Tensor ticket = allocate(kernel.name(), {2}, {DType::Int64, options.device});
-  Tensor state = Generators::all().state_on(options.device);
+  Tensor state = generator_state(options.device);
   launch(TakeTicket{}, {.ticket = ticket, .state = state});
   launch(kernel, {.result = result, .ticket = ticket});
   return result;
 }
 
 }  // namespace
+
+Tensor detail::generator_state(Device device) {
+  return generator_for_draws(Generators::all().state_on(device));
+}
 
 void manual_seed(uint64_t seed) {
   refuse_while_recording("manual_seed", "restart the generators", "Call it between steps");

@@ -3,6 +3,7 @@
 #include <reel/ops/matrices.h>
 #include <reel/ops/recurrent.h>
 #include <reel/ops/reductions.h>
+#include <reel/ops/scan.h>
 
 #include "autograd/tape/linearized.h"
 #include "core/launch/launch.h"
@@ -17,7 +18,7 @@ using namespace detail;
 
 namespace {
 
-GatedShape checked_layer(Cell cell, const Tensor& x, const RecurrentWeights& weights) {
+GatedShape checked_layer(GatedCell cell, const Tensor& x, const RecurrentWeights& weights) {
   GatedShape shape{0, 0, 0, cell, {}};
   const char* op = shape.op();
   require_defined(op, "x", x);
@@ -63,7 +64,7 @@ Tensors walk_back(const GatedShape& shape, const Tensor& weight, const Tensor& s
                                 .weight = weight});
   const auto of_input = [&](const Tensor& all) { return slice(all, -1, 0, shape.gates() * units); };
   const auto of_hidden = [&](const Tensor& all, const auto& reduce) {
-    if (shape.cell == Cell::Lstm) return reduce(all);
+    if (shape.cell == GatedCell::Lstm) return reduce(all);
     return concat(
         {reduce(slice(all, -1, 0, 2 * units)), reduce(slice(all, -1, 3 * units, 4 * units))}, 0);
   };
@@ -76,29 +77,28 @@ Tensors walk_back(const GatedShape& shape, const Tensor& weight, const Tensor& s
   return found;
 }
 
-// The layer from ops, with a matrix product for each step. `drive` is the input's product,
-// [B T, G H].
-Filtered unroll(const GatedShape& shape, const Tensor& drive, const RecurrentWeights& weights,
-                const Tensor& state) {
-  const bool is_lstm = shape.cell == Cell::Lstm;
+// The layer from ops. `drive` is the input's product, [B T, G H].
+Filtered by_scan(const GatedShape& shape, const Tensor& drive, const RecurrentWeights& weights,
+                 const Tensor& state) {
+  const bool is_lstm = shape.cell == GatedCell::Lstm;
   const Tensor biased = weights.input_bias.defined() ? drive + weights.input_bias : drive;
   const Tensor weight = cast(weights.hidden, shape.dtype);
-  Tensor h = is_lstm ? select(state, 0, 0) : state, c = is_lstm ? select(state, 0, 1) : Tensor();
-  Tensors outputs;
-  for (const Tensor& step : unbind(reshape(biased, {shape.batch, shape.length, -1}), 1)) {
-    const Tensor fed_back = linear(h, weight, weights.hidden_bias);
+  const auto cell = [&](const Tensors& x, const Tensors& before) -> Scanned {
+    const Tensor fed_back = linear(before[0], weight, weights.hidden_bias);
     if (is_lstm) {
-      const Tensors gates = chunk(step + fed_back, 4, 1);
-      c = sigmoid(gates[1]) * c + sigmoid(gates[0]) * tanh(gates[2]);
-      h = sigmoid(gates[3]) * tanh(c);
-    } else {
-      const Tensors in = chunk(step, 3, 1), back = chunk(fed_back, 3, 1);
-      const Tensor fresh = tanh(in[2] + sigmoid(in[0] + back[0]) * back[2]);
-      h = fresh + sigmoid(in[1] + back[1]) * (h - fresh);
+      const Tensors gates = chunk(x[0] + fed_back, 4, 1);
+      const Tensor c = sigmoid(gates[1]) * before[1] + sigmoid(gates[0]) * tanh(gates[2]),
+                   h = sigmoid(gates[3]) * tanh(c);
+      return {{h}, {h, c}};
     }
-    outputs.push_back(h);
-  }
-  return {stack(outputs, 1), is_lstm ? stack({h, c}, 0) : h};
+    const Tensors in = chunk(x[0], 3, 1), back = chunk(fed_back, 3, 1);
+    const Tensor fresh = tanh(in[2] + sigmoid(in[0] + back[0]) * back[2]);
+    const Tensor h = fresh + sigmoid(in[1] + back[1]) * (before[0] - fresh);
+    return {{h}, {h}};
+  };
+  const Scanned result = scan(cell, {reshape(biased, {shape.batch, shape.length, -1})},
+                              is_lstm ? unbind(state) : Tensors{state}, {.axis = 1});
+  return {result.y[0], is_lstm ? stack(result.state, 0) : result.state[0]};
 }
 
 // The same in one kernel.
@@ -134,7 +134,7 @@ Filtered walk(const GatedShape& shape, const Tensor& drive, const RecurrentWeigh
         },
         [shape](const Motion& m) {
           return tangents_through(m, [&](const Tensors& in) {
-            const auto [y, after] = unroll(shape, in[0], {{}, in[1], in[2], in[3]}, in[4]);
+            const auto [y, after] = by_scan(shape, in[0], {{}, in[1], in[2], in[3]}, in[4]);
             return Tensors{y, after};
           });
         });
@@ -142,17 +142,17 @@ Filtered walk(const GatedShape& shape, const Tensor& drive, const RecurrentWeigh
   return result;
 }
 
-Filtered gated_layer(Cell cell, const Tensor& x, const RecurrentWeights& weights,
+Filtered gated_layer(GatedCell cell, const Tensor& x, const RecurrentWeights& weights,
                      const Tensor& state) {
   const GatedShape shape = checked_layer(cell, x, weights);
   note_memory(shape.op(), shape.length, state);
   Shape state_shape{shape.batch, shape.units};
-  if (cell == Cell::Lstm) state_shape = with_axis(state_shape, 0, 2);
+  if (cell == GatedCell::Lstm) state_shape = with_axis(state_shape, 0, 2);
   if (state.defined()) {
     check_state(shape.op(), state, state_shape, x);
     if (is_complex(state.dtype())) fail(shape.op(), "is not defined for ", state.dtype());
     // h alone would broadcast to h and c.
-    if (cell == Cell::Lstm && state.numel() > 1 &&
+    if (cell == GatedCell::Lstm && state.numel() > 1 &&
         (state.shape().size() < 3 || state.shape()[0] != 2))
       fail("lstm", "state must hold h and c, in shape ", state_shape, ", got ", state.shape());
   }
@@ -164,17 +164,17 @@ Filtered gated_layer(Cell cell, const Tensor& x, const RecurrentWeights& weights
     return {reshape(slice(drive, 1, 0, shape.units), {shape.batch, shape.length, shape.units}),
             clone(start)};
   const bool is_too_wide = x.device().is_cuda() && shape.units > shape.most_units_on_gpu();
-  return (is_too_wide ? unroll : walk)(shape, drive, weights, start);
+  return (is_too_wide ? by_scan : walk)(shape, drive, weights, start);
 }
 
 }  // namespace
 
 Filtered lstm(const Tensor& x, const RecurrentWeights& weights, const Tensor& state) {
-  return gated_layer(Cell::Lstm, x, weights, state);
+  return gated_layer(GatedCell::Lstm, x, weights, state);
 }
 
 Filtered gru(const Tensor& x, const RecurrentWeights& weights, const Tensor& state) {
-  return gated_layer(Cell::Gru, x, weights, state);
+  return gated_layer(GatedCell::Gru, x, weights, state);
 }
 
 }  // namespace reel

@@ -22,34 +22,6 @@ BlockStep carrying(const WithState& op, const Tensor& state) {
   };
 }
 
-// Up to four channels, which are played in place.
-struct Channels {
-  static constexpr int64_t kChannels = 4;
-  Tensor samples;
-  float* first = samples.data<float>();
-  int64_t length = samples.shape()[1];
-
-  explicit Channels(const Tensor& x)
-      : samples(pad(x, 0, kChannels - x.shape()[0], PadMode::Zeros, 0)) {}
-
-  void play(Processor& processor, const std::vector<int64_t>& blocks) const {
-    for (int64_t done = 0, turn = 0; done < length; ++turn) {
-      float* const rows[] = {first + done, first + length + done, first + 2 * length + done,
-                             first + 3 * length + done};
-      const int64_t count = std::min(blocks[turn % std::ssize(blocks)], length - done);
-      processor.process(rows, rows, count);
-      done += count;
-    }
-  }
-};
-
-Tensor played(Processor& processor, const Tensor& x,
-              const std::vector<int64_t>& blocks = {INT64_MAX}) {
-  const Channels signal(x);
-  signal.play(processor, blocks);
-  return slice(signal.samples, 0, 0, processor.output_channels());
-}
-
 WithState convolving(const Tensor& taps, const Conv1dOptions& options = {}) {
   return
       [=](const Tensor& x, const Tensor& state) { return causal_conv1d(x, taps, state, options); };

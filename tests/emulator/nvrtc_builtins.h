@@ -60,6 +60,8 @@ UNARY(floor) UNARY(log) UNARY(log1p) UNARY(rint) UNARY(sin) UNARY(sqrt) UNARY(ta
 BINARY(atan2) BINARY(copysign) BINARY(fmod) BINARY(hypot) BINARY(pow)
 inline float frexp(float x, int* exponent) { return __builtin_frexpf(x, exponent); }
 inline double frexp(double x, int* exponent) { return __builtin_frexp(x, exponent); }
+inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline bool isinf(double x) { return __builtin_isinf(x); }
 // clang-format on
 

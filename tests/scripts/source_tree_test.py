@@ -41,7 +41,9 @@ class SourceTree(unittest.TestCase):
                 case ["kernels", family, *inside]:
                     if path.startswith("kernels/"):
                         self.assertEqual(path.split("/")[1], family, f"{path} includes {name}")
-                    if len(inside) == 2 and Path(path).parent != Path(name).parent:
+                    # A scan's cell is moved and summed by the loops of fused programs.
+                    shared = name == "kernels/array/fused/cpu_loops.h" and "/scan/" in path
+                    if len(inside) == 2 and Path(path).parent != Path(name).parent and not shared:
                         # The slopes serve tensors as well as numbers and vectors.
                         self.assertIn(inside[1], [f"{inside[0]}.h", "slopes-inl.h"], path)
 

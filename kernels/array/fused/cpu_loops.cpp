@@ -19,6 +19,21 @@ HWY_INLINE void move_in_pieces(const RowMove& move, T* to, const T* from) {
     for (int64_t done = 0; done < move.width; done += kPiece)
       REEL_PREFETCH_TO_WRITE(to + row * move.to_row + done);
   }
+  // Short rows are walked by columns of pieces, which leaves the inner loop nothing else to do.
+  for (int64_t done = 0; move.width <= 2 * kPiece; done += kPiece) {
+    if (done >= move.width) return;
+    T* piece = to + std::min(done, move.width - kPiece);
+    const T* source = from + std::min(done, move.width - kPiece) * move.from_step;
+    for (int64_t row = 0; row < move.rows && move.from_step == 0;
+         ++row, piece += move.to_row, source += move.from_row) {
+      const T value = *source;
+      REEL_KEEP_POINTER(piece);
+      for (int64_t i = 0; i < kPiece; ++i) piece[i] = value;
+    }
+    for (int64_t row = 0; row < move.rows && move.from_step != 0;
+         ++row, piece += move.to_row, source += move.from_row)
+      std::memcpy(static_cast<void*>(piece), source, kPiece * sizeof(T));
+  }
   for (int64_t row = 0; row < move.rows; ++row, to += move.to_row, from += move.from_row) {
     if (move.from_step == 0) {
       const T value = *from;
@@ -121,6 +136,13 @@ struct Summer {
         sum_in_lanes(totals, x, size, inner);
       return;
     }
+    if (inner % (2 * kLanes) == 0) {
+      for (int64_t slab = 0; slab < slabs; ++slab) {
+        for (int64_t i = 0; i < inner; i += 2 * kLanes)
+          sum_columns(totals + slab * inner + i, x + slab * size + i, length, inner);
+      }
+      return;
+    }
     std::fill_n(totals, slabs * inner, 0.0);
     for (int64_t step = 0; step < length; ++step, x += inner) {
       if (inner >= kLanes) {
@@ -133,6 +155,17 @@ struct Summer {
           totals[slab * inner + i] += term(x[slab * size + i]);
       }
     }
+  }
+
+  // Two vectors of adjacent columns, whose totals stay in registers.
+  HWY_INLINE static void sum_columns(double* totals, const T* x, int64_t length, int64_t inner) {
+    Vector first = hn::Zero(Doubles()), second = first;
+    for (int64_t step = 0; step < length; ++step, x += inner) {
+      first = hn::Add(first, terms(x));
+      second = hn::Add(second, terms(x + kLanes));
+    }
+    hn::StoreU(first, Doubles(), totals);
+    hn::StoreU(second, Doubles(), totals + kLanes);
   }
 
   HWY_INLINE static Vector sum_down_lanes(const T* x, int64_t size) {

@@ -90,8 +90,7 @@ __device__ To same_bits(From value) {
 /// A generated kernel's parameter. The words hold all that may differ between two programs of the
 /// same form: addresses, constants, strides and dividers.
 template <int kWords>
-struct LoopParameter {
-  Walk walk;
+struct Words {
   uint64_t words[kWords];
 
   template <class T>

@@ -9,17 +9,17 @@
 namespace reel::detail {
 namespace {
 
-// Writes the source and its parameter's words side by side, so that the two cannot disagree.
 class LoopWriter {
  public:
   /// The addresses may be missing if only the source is wanted.
-  LoopWriter(const GeneratedLoop& loop, std::span<void* const> addresses)
+  LoopWriter(const GeneratedLoop& loop, const Walk& walk, std::span<void* const> addresses)
       : program_(loop.program), is_aligned_(loop.is_aligned != 0), addresses_(addresses) {
+    start_ = join("const Walk walk = ", words.add("Walk", walk), ";\n");
     index_type_ = is_small() ? "int32_t" : "int64_t";
     for (int i = 0; i < program_.size; ++i) add(program_.instructions[i], i);
   }
 
-  const std::vector<uint64_t>& words() const { return words_; }
+  ParameterWords words;
 
   // More loads in flight hide the memory's latency, but each copy of the body takes registers.
   int elements_at_once() const {
@@ -29,27 +29,15 @@ class LoopWriter {
   }
 
   std::string source() const {
-    return join(
-        "namespace reel::detail {\n"
-        "extern \"C\" __global__ void __launch_bounds__(Walk::kThreads) generated(\n"
-        "    const __grid_constant__ LoopParameter<",
-        words_.size(),
-        "> p) {\n"
-        "using Index = ",
-        index_type_,
-        ";\n"
-        "constexpr int kAtOnce = ",
-        elements_at_once(),
-        ";\n"
-        "const Walker walker = Walker::",
-        program_.sums > 0 ? "of(p.walk, cuda::block_index())" : "without_sums(p.walk)", ";\n",
-        before_, "struct Loaded {", fields_,
-        " };\n"
-        "walker.for_each<Index, kAtOnce>([&](Index i) {\n",
-        quotients_, "  Loaded loaded;\n", loading_,
-        "  return loaded;\n"
-        "}, [&](Index i, const Loaded& loaded) {\n",
-        quotients_, body_, "});\n", after_, "}\n}\n");
+    return kernel_source(
+        Walk::kThreads, words,
+        join("using Index = ", index_type_, ";\nconstexpr int kAtOnce = ", elements_at_once(),
+             ";\n", start_, "const Walker walker = Walker::",
+             program_.sums > 0 ? "of(walk, cuda::block_index())" : "without_sums(walk)", ";\n",
+             "struct Loaded {", fields_, " };\nwalker.for_each<Index, kAtOnce>([&](Index i) {\n",
+             quotients_, "  Loaded loaded;\n", loading_,
+             "  return loaded;\n}, [&](Index i, const Loaded& loaded) {\n", quotients_, body_,
+             "});\n", after_));
   }
 
  private:
@@ -66,17 +54,9 @@ class LoopWriter {
     return program_.count <= kMost;
   }
 
-  template <class T>
-  std::string argument(std::string_view type, const T& value) {
-    const size_t first = words_.size();
-    words_.resize(first + sizeof(T) / sizeof(uint64_t));
-    std::memcpy(&words_[first], &value, sizeof(T));
-    return join("p.get<", type, ">(", first, ')');
-  }
-
   std::string address_of(const Instruction& each, std::string_view type) {
     const void* address = addresses_.empty() ? nullptr : addresses_[each.operand];
-    return argument(join(type, '*'), reinterpret_cast<uintptr_t>(address));
+    return words.add(join(type, '*'), reinterpret_cast<uintptr_t>(address));
   }
 
   std::string quotient_by(int64_t divisor) {
@@ -85,7 +65,7 @@ class LoopWriter {
     if (number == std::ssize(divisors_)) {
       divisors_.push_back(divisor);
       quotients_ += join("  [[maybe_unused]] const Index q", number, " = ",
-                         argument("Divider", Divider::by(divisor)), ".divide(i);\n");
+                         words.add("Divider", Divider::by(divisor)), ".divide(i);\n");
     }
     return join('q', number);
   }
@@ -100,7 +80,7 @@ class LoopWriter {
       if (each.rank == 1 && stride == 1) return "i";
       if (const int64_t factor = stride - inner_reach; factor != 0) {
         terms += join(terms.empty() ? "" : " + ", wrapping, '(', quotient_by(inner_count), ')');
-        if (factor != 1) terms += join(" * ", argument(wrapping, factor));
+        if (factor != 1) terms += join(" * ", words.add(wrapping, factor));
       }
       inner_count *= size;
       inner_reach = size * stride;
@@ -117,12 +97,12 @@ class LoopWriter {
       return is_one_word ? join("same_bits<", to, ">(", value, ')') : value;
     };
     if (each.opcode == Opcode::Constant) {
-      before_ += join("const auto ", name, " = ", argument(type, program_.constants[each.function]),
-                      ";\n");
+      start_ += join("const auto ", name, " = ", words.add(type, program_.constants[each.function]),
+                     ";\n");
     } else if (each.opcode == Opcode::Load) {
       const std::string array = address_of(each, join("const ", stored)), offset = offset_of(each);
       if (offset.empty()) {
-        before_ += join("const auto ", name, " = ", as(type, array + "[0]"), ";\n");
+        start_ += join("const auto ", name, " = ", as(type, array + "[0]"), ";\n");
         return;
       }
       ++loads_;
@@ -135,29 +115,34 @@ class LoopWriter {
           join("  ", array, '[', offset.empty() ? "0" : offset, "] = ", as(stored, input), ";\n");
     } else if (each.is_sum()) {
       const std::string term = join("double(", input, ')'), sums = address_of(each, "void");
-      before_ += join("double ", name, " = 0;\n");
+      start_ += join("double ", name, " = 0;\n");
       body_ += join("  ", name, " += ", term, each.opcode == Opcode::Sum ? "" : join(" * ", term),
                     ";\n");
-      after_ += join("walker.put_sum(p.walk, ", name, ", ",
-                     argument("double", program_.constants[each.function]), ", ", sums,
+      after_ += join("walker.put_sum(walk, ", name, ", ",
+                     words.add("double", program_.constants[each.function]), ", ", sums,
                      ", DType::", each.result(), ");\n");
+    } else if (each.opcode == Opcode::Cast) {
+      body_ += join("  const auto ", name, " = convert<", type, ">(", input, ");\n");
     } else {
-      body_ += join("  ", statement_of(each, number));
+      std::vector<std::string> inputs;
+      for (int k = 0; k < kMaxMapInputs && each.inputs[k] != Instruction::kNone; ++k)
+        inputs.push_back(value_name(each.inputs[k]));
+      body_ +=
+          join("  const auto ", name, " = ", call_of(each.function, each.dtype(), inputs), ";\n");
     }
   }
 
   const Fused& program_;
   bool is_aligned_;
   std::span<void* const> addresses_;
-  std::string index_type_, before_, fields_, quotients_, loading_, body_, after_;
-  std::vector<uint64_t> words_;
+  std::string index_type_, start_, fields_, quotients_, loading_, body_, after_;
   std::vector<int64_t> divisors_;
   int loads_ = 0;
 };
 
 }  // namespace
 
-std::string value_name(int instruction) { return join('v', instruction); }
+std::string value_name(int number) { return join('v', number); }
 
 const char* type_name(DType dtype) {
   constexpr const char* kNames[] = {"bool",   "int32_t",        "int64_t",        "float",
@@ -165,37 +150,35 @@ const char* type_name(DType dtype) {
   return kNames[static_cast<int>(dtype)];
 }
 
-std::string statement_of(const Instruction& instruction, int number) {
-  std::string inputs;
-  for (const uint8_t input : instruction.inputs) {
-    if (input != Instruction::kNone) inputs += join(inputs.empty() ? "" : ", ", value_name(input));
-  }
-  const std::string head = join("const auto ", value_name(number), " = ");
-  if (instruction.opcode == Opcode::Cast)
-    return join(head, "convert<", type_name(instruction.result()), ">(", inputs, ");\n");
-  return join(head, "MapFunctions::At<", int{instruction.function}, ">::value<",
-              type_name(instruction.dtype()), ">(", inputs, ");  // ",
-              MapFunctions::kNames[instruction.function], '\n');
+std::string call_of(int function, DType dtype, const std::vector<std::string>& inputs) {
+  std::string call = join("/* ", MapFunctions::kNames[function], " */ MapFunctions::At<", function,
+                          ">::value<", type_name(dtype), ">(");
+  for (const std::string& input : inputs)
+    call += join(input, &input != &inputs.back() ? ", " : ")");
+  return call;
 }
 
-std::string GeneratedLoop::source() const { return LoopWriter(*this, {}).source(); }
+std::string kernel_source(int threads, const ParameterWords& words, const std::string& body) {
+  return join("namespace reel::detail {\nextern \"C\" __global__ void __launch_bounds__(", threads,
+              ") generated(const __grid_constant__ Words<", words.all().size(), "> p) {\n", body,
+              "}\n}\n");
+}
+
+std::string GeneratedLoop::source() const { return LoopWriter(*this, {}, {}).source(); }
 
 void GeneratedLoop::cuda(const Operands& /*operands*/, Rows<Row> rows, Stream stream) const {
-  const LoopWriter writer(*this, {rows.list.addresses, static_cast<size_t>(rows.list.size)});
   // A thread takes several turns only once there are blocks enough to fill the GPU twice.
   constexpr int64_t kMostTurns = 4;
-  const int64_t at_once = writer.elements_at_once(),
+  const int64_t at_once = LoopWriter(*this, {}, {}).elements_at_once(),
                 spare = program.count / (Walk::kThreads * cuda::filling_blocks);
   const int64_t steps =
       spare < at_once ? 1 : at_once * std::clamp<int64_t>(spare / (2 * at_once), 1, kMostTurns);
   const Walk walk = program.walk_on_gpu(steps);
 
-  std::vector<uint64_t> parameter(sizeof(Walk) / sizeof(uint64_t));
-  std::memcpy(parameter.data(), &walk, sizeof(Walk));
-  parameter.insert(parameter.end(), writer.words().begin(), writer.words().end());
+  const LoopWriter writer(*this, walk, {rows.list.addresses, static_cast<size_t>(rows.list.size)});
   cuda::Grid grid = cuda::grid_for(walk.threads(), Walk::kThreads);
   grid.shared_bytes = program.sums > 0 ? Walk::kThreads * sizeof(double) : 0;
-  cuda::start_generated(kernel, grid, stream, parameter.data());
+  cuda::start_generated(kernel, grid, stream, writer.words.all().data());
 }
 
 }  // namespace reel::detail

@@ -5,15 +5,37 @@
 #include <string>
 #include <vector>
 
+#include "core/fail.h"
 #include "kernels/array/fused/fused.h"
 
 namespace reel::detail {
 
-/// Names of values, by instruction.
-std::string value_name(int instruction);
+// The parts of a source that loops and the cells of scans share.
+
+std::string value_name(int number);
 const char* type_name(DType dtype);
-/// The statement that defines the result of a map or a cast.
-std::string statement_of(const Instruction& instruction, int number);
+/// A map of those expressions.
+std::string call_of(int function, DType dtype, const std::vector<std::string>& inputs);
+
+/// What may differ between two launches of one kernel. A source and its words are written side by
+/// side, so that the two cannot disagree.
+class ParameterWords {
+ public:
+  /// Returns the expression that reads the value as that type.
+  template <class T>
+  std::string add(std::string_view type, const T& value) {
+    const size_t first = words_.size();
+    words_.resize(first + sizeof(T) / sizeof(uint64_t));
+    std::memcpy(&words_[first], &value, sizeof(T));
+    return join("p.get<", type, ">(", first, ')');
+  }
+  const std::vector<uint64_t>& all() const { return words_; }
+
+ private:
+  std::vector<uint64_t> words_;
+};
+
+std::string kernel_source(int threads, const ParameterWords& words, const std::string& body);
 
 struct GeneratedLoop {
   using Operands = Fused::Operands;

@@ -16,14 +16,14 @@ namespace reel::detail::HWY_NAMESPACE {
 namespace {
 
 // What both directions share. The packed weight is [block of units][k][gate][lane].
-template <class T, Cell kCell>
+template <class T, GatedCell kCell>
 struct Team {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
   static constexpr int64_t kWidth = hn::MaxLanes(D());
   static constexpr int kGates = gates_of(kCell), kSlopes = slopes_of(kCell);
   static constexpr int kTogether = kWidth == 1 ? 1 : REEL_HAS_MANY_REGISTERS ? 4 : 2;
-  static constexpr bool kIsLstm = kCell == Cell::Lstm;
+  static constexpr bool kIsLstm = kCell == GatedCell::Lstm;
   static constexpr int kCellPlane = 2, kSumsPlane = 3;
 
   GatedShape shape;
@@ -81,7 +81,7 @@ struct Team {
   }
 };
 
-template <class T, Cell kCell>
+template <class T, GatedCell kCell>
 struct Forward : Team<T, kCell> {
   using Base = Team<T, kCell>;
   using Base::kGates, Base::kSlopes, Base::kWidth, Base::kIsLstm, Base::kCellPlane,
@@ -198,7 +198,7 @@ struct Forward : Team<T, kCell> {
   }
 };
 
-template <class T, Cell kCell>
+template <class T, GatedCell kCell>
 struct Backward : Team<T, kCell> {
   using Base = Team<T, kCell>;
   using Base::kGates, Base::kSlopes, Base::kWidth, Base::kIsLstm, Base::kCellPlane,
@@ -298,13 +298,13 @@ void walk_teams(const GatedShape& shape, const Operands& operands, T* scratch) {
   });
 }
 
-template <template <class, Cell> class Walker, class Operands>
+template <template <class, GatedCell> class Walker, class Operands>
 void walk_as(const GatedShape& shape, const Operands& operands) {
   with_floating_type(shape.dtype, [&]<class T>() {
     T* scratch = operands.scratch.template as<T>();
-    if (shape.cell == Cell::Lstm)
-      return walk_teams<Walker<T, Cell::Lstm>>(shape, operands, scratch);
-    walk_teams<Walker<T, Cell::Gru>>(shape, operands, scratch);
+    if (shape.cell == GatedCell::Lstm)
+      return walk_teams<Walker<T, GatedCell::Lstm>>(shape, operands, scratch);
+    walk_teams<Walker<T, GatedCell::Gru>>(shape, operands, scratch);
   });
 }
 

@@ -8,7 +8,7 @@
 namespace reel::detail {
 namespace {
 
-template <class T, Cell kCell, int kHeld>
+template <class T, GatedCell kCell, int kHeld>
 struct Block {
   static constexpr int kGates = gates_of(kCell), kSlopes = slopes_of(kCell),
                        kThreads = kGates * kHeld;
@@ -37,7 +37,7 @@ __device__ T logistic(T x) {
   return 1 / (1 + std::exp(-x));
 }
 
-template <class T, Cell kCell, int kHeld>
+template <class T, GatedCell kCell, int kHeld>
 __global__ void __launch_bounds__(gates_of(kCell) * kHeld, 1)
     walk_forward(const __grid_constant__ GatedShape shape,
                  const __grid_constant__ Gated::Operands operands) {
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(gates_of(kCell) * kHeld, 1)
   const int64_t state = cuda::block_index() * units + own.unit,
                 cell_state = state + shape.batch * units;
   T h = own.updates() ? operands.initial.as<T>()[state] : 0;
-  T c = own.updates() && kCell == Cell::Lstm ? operands.initial.as<T>()[cell_state] : 0;
+  T c = own.updates() && kCell == GatedCell::Lstm ? operands.initial.as<T>()[cell_state] : 0;
   T *last = own.shared.factors[0], *driven_n = own.shared.factors[1];
   const auto& gates = own.shared.products;
 
@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(gates_of(kCell) * kHeld, 1)
     T value = Own::dot(weights, last) + hidden_bias;
     if (own.gate != 2) {
       value = logistic(driven + value);
-    } else if constexpr (kCell == Cell::Lstm) {
+    } else if constexpr (kCell == GatedCell::Lstm) {
       value = std::tanh(driven + value);
     } else {
       driven_n[own.unit] = driven;
@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(gates_of(kCell) * kHeld, 1)
       }
       operands.y.as<T>()[step * units + own.unit] = h = result;
     };
-    if constexpr (kCell == Cell::Lstm) {
+    if constexpr (kCell == GatedCell::Lstm) {
       const T i = value, f = gates[1][own.unit], g = gates[2][own.unit], o = gates[3][own.unit];
       const T kept = f * c, added = i * g, squashed = std::tanh(c = kept + added),
               result = o * squashed;
@@ -101,15 +101,15 @@ __global__ void __launch_bounds__(gates_of(kCell) * kHeld, 1)
     }
   }
   if (own.updates()) operands.final.as<T>()[state] = h;
-  if (own.updates() && kCell == Cell::Lstm) operands.final.as<T>()[cell_state] = c;
+  if (own.updates() && kCell == GatedCell::Lstm) operands.final.as<T>()[cell_state] = c;
 }
 
-template <class T, Cell kCell, int kHeld>
+template <class T, GatedCell kCell, int kHeld>
 __global__ void __launch_bounds__(gates_of(kCell) * kHeld, 1)
     walk_backward(const __grid_constant__ GatedShape shape,
                   const __grid_constant__ GatedBackward::Operands operands) {
   using Own = Block<T, kCell, kHeld>;
-  constexpr bool kIsLstm = kCell == Cell::Lstm;
+  constexpr bool kIsLstm = kCell == GatedCell::Lstm;
   const Own own{.units = static_cast<int>(shape.units)};
   const int units = own.units;
   T weights[kHeld];
@@ -162,7 +162,7 @@ __global__ void __launch_bounds__(gates_of(kCell) * kHeld, 1)
   if (kIsLstm) operands.initial.as<T>()[cell_state] = dc;
 }
 
-template <class T, Cell kCell, int kHeld = cuda::kWarp, class Operands>
+template <class T, GatedCell kCell, int kHeld = cuda::kWarp, class Operands>
 void start_blocks(const GatedShape& shape, const Operands& operands, Stream stream) {
   if constexpr (kHeld < GatedShape::most_units_on_gpu(kCell, sizeof(T))) {
     if (shape.units > kHeld)
@@ -180,8 +180,9 @@ void start_blocks(const GatedShape& shape, const Operands& operands, Stream stre
 template <class Operands>
 void start_walk(const GatedShape& shape, const Operands& operands, Stream stream) {
   with_floating_type(shape.dtype, [&]<class T>() {
-    if (shape.cell == Cell::Lstm) return start_blocks<T, Cell::Lstm>(shape, operands, stream);
-    start_blocks<T, Cell::Gru>(shape, operands, stream);
+    if (shape.cell == GatedCell::Lstm)
+      return start_blocks<T, GatedCell::Lstm>(shape, operands, stream);
+    start_blocks<T, GatedCell::Gru>(shape, operands, stream);
   });
 }
 

@@ -12,29 +12,29 @@
 
 namespace reel::detail {
 
-enum class Cell { Lstm, Gru };
+enum class GatedCell { Lstm, Gru };
 
 inline constexpr int kGateSums = 4;
-REEL_HD constexpr int gates_of(Cell cell) { return cell == Cell::Lstm ? 4 : 3; }
-REEL_HD constexpr int slopes_of(Cell cell) { return cell == Cell::Lstm ? 6 : 5; }
+REEL_HD constexpr int gates_of(GatedCell cell) { return cell == GatedCell::Lstm ? 4 : 3; }
+REEL_HD constexpr int slopes_of(GatedCell cell) { return cell == GatedCell::Lstm ? 6 : 5; }
 /// The sum that a gate's row of the hidden weight adds to.
-REEL_HD constexpr int hidden_sum_of(Cell cell, int gate) {
-  return cell == Cell::Gru && gate == 2 ? 3 : gate;
+REEL_HD constexpr int hidden_sum_of(GatedCell cell, int gate) {
+  return cell == GatedCell::Gru && gate == 2 ? 3 : gate;
 }
 
 struct GatedShape {
   int64_t batch, length, units;
-  Cell cell;
+  GatedCell cell;
   DType dtype;
 
   int gates() const { return gates_of(cell); }
   int slopes() const { return slopes_of(cell); }
   int64_t steps() const { return batch * length; }
-  const char* op() const { return cell == Cell::Lstm ? "lstm" : "gru"; }
+  const char* op() const { return cell == GatedCell::Lstm ? "lstm" : "gru"; }
 
   /// The hidden weight must fit in the registers of one block.
-  static constexpr int most_units_on_gpu(Cell cell, int64_t element_bytes) {
-    return element_bytes == 8 ? 64 : cell == Cell::Lstm ? 96 : 128;
+  static constexpr int most_units_on_gpu(GatedCell cell, int64_t element_bytes) {
+    return element_bytes == 8 ? 64 : cell == GatedCell::Lstm ? 96 : 128;
   }
   int most_units_on_gpu() const { return most_units_on_gpu(cell, size_of(dtype)); }
   int64_t cpu_scratch_bytes() const;
@@ -74,7 +74,9 @@ struct GatedBackward {
   GatedShape shape;
 
   int64_t scratch_bytes(Device device) const { return Gated{shape}.scratch_bytes(device); }
-  const char* name() const { return shape.cell == Cell::Lstm ? "lstm_backward" : "gru_backward"; }
+  const char* name() const {
+    return shape.cell == GatedCell::Lstm ? "lstm_backward" : "gru_backward";
+  }
   void cpu(const Operands& operands) const;
   void cuda(const Operands& operands, Stream stream) const;
 };

@@ -98,7 +98,11 @@ HWY_INLINE V bounded_exp(D d, V x) {
 #if HWY_TARGET <= HWY_AVX3
   const ReducedExp<D, 0> parts(d, x);
   const V near_one = hn::Add(parts.excess, hn::Set(d, 1));
-  if constexpr (kIsSingle<D>) {
+  if constexpr (sizeof(V) == 16 && kIsSingle<D>) {
+    return V{_mm_maskz_scalef_ps(hn::Not(vanishes).raw, near_one.raw, parts.twos.raw)};
+  } else if constexpr (sizeof(V) == 16) {
+    return V{_mm_maskz_scalef_pd(hn::Not(vanishes).raw, near_one.raw, parts.twos.raw)};
+  } else if constexpr (kIsSingle<D>) {
     return V{_mm512_maskz_scalef_ps(hn::Not(vanishes).raw, near_one.raw, parts.twos.raw)};
   } else {
     return V{_mm512_maskz_scalef_pd(hn::Not(vanishes).raw, near_one.raw, parts.twos.raw)};

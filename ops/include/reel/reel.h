@@ -32,6 +32,7 @@
 #include <reel/ops/resampling.h>
 #include <reel/ops/roll.h>
 #include <reel/ops/running.h>
+#include <reel/ops/scan.h>
 #include <reel/ops/varying_filters.h>
 #include <reel/ops/views.h>
 #include <reel/ops/zero_phase.h>

@@ -1,0 +1,145 @@
+// Models with a loop of the user's own, through scan.
+#include "models.h"
+
+namespace {
+
+using namespace reel;
+
+// An RC low-pass with two diodes, by backward Euler and two Newton steps.
+Tensor clipper(NamedTensors& t) {
+  const auto k = exp(t["p.k"]), c = exp(t["p.c"]), a = exp(t["p.a"]);
+  const auto cell = [&](const Tensors& x, const Tensors& state) -> Scanned {
+    Tensor v = state[0];
+    const auto wanted = v + k * x[0];
+    for (int i = 0; i < 2; ++i) {
+      const auto up = exp(a * v), down = exp(-a * v);
+      v = v - ((1 + k) * v + c * (up - down) / 2 - wanted) / (1 + k + c * a * (up + down) / 2);
+    }
+    return {{v}, {v}};
+  };
+  return mse_loss(scan(cell, {t["x"]}, {zeros({t["x"].shape()[0]}, t["x"].options())}).y[0],
+                  t["y"]);
+}
+
+// Huovilainen's Moog ladder. The state is the four stages, and then the tanh of each.
+Tensor ladder(NamedTensors& t) {
+  const auto g = sigmoid(t["p.g"]), r = 4 * sigmoid(t["p.r"]);
+  const auto cell = [&](const Tensors& x, Tensors s) -> Scanned {
+    Tensor in = tanh(x[0] - r * s[3]);
+    for (int i = 0; i < 4; ++i) {
+      s[i] = s[i] + g * (in - s[4 + i]);
+      in = s[4 + i] = tanh(s[i]);
+    }
+    return {{s[3]}, s};
+  };
+  const Tensors rest(8, zeros({t["x"].shape()[0]}, t["x"].options()));
+  return mse_loss(scan(cell, {t["x"] * exp(t["p.drive"])}, rest).y[0], t["y"]);
+}
+
+// A state trajectory network (Parker 2019): 4 states, and two hidden layers of 16.
+Tensor statespace(NamedTensors& t) {
+  const auto cell = [&](const Tensors& x, const Tensors& s) -> Scanned {
+    const auto h = tanh(linear(tanh(x[0] + linear(s[0], t["p.ws"])), t["p.w1"], t["p.b1"]));
+    const auto next = 0.9 * s[0] + linear(h, t["p.w2"]);
+    return {{next}, {next}};
+  };
+  const auto drive = linear(unsqueeze(t["x"], -1), t["p.wu"], t["p.b0"]);
+  const auto states =
+      scan(cell, {drive}, {zeros({t["x"].shape()[0], 4}, t["x"].options())}, {.axis = 1}).y[0];
+  return mse_loss(squeeze(linear(states, t["p.out"]), -1), t["y"]);
+}
+
+// model_lstm's network, gate by gate.
+Tensor lstm_scanned(NamedTensors& t) {
+  const auto cell = [&](const Tensors& x, const Tensors& s) -> Scanned {
+    const auto gate = chunk(x[0] + linear(s[0], t["p.w_hh"]), 4, 1);
+    const auto c = sigmoid(gate[1]) * s[1] + sigmoid(gate[0]) * tanh(gate[2]),
+               h = sigmoid(gate[3]) * tanh(c);
+    return {{h}, {h, c}};
+  };
+  const Tensors rest(2, zeros({t["x"].shape()[0], 32}, t["x"].options()));
+  const auto h = scan(cell, {linear(t["x"], t["p.w_ih"], t["p.bias"])}, rest, {.axis = 1}).y[0];
+  return mse_loss(linear(h, t["p.out"]), t["y"]);
+}
+
+// One Mamba block on x [B, T, D], with 16 states for each of 2 D channels.
+Tensor mamba_scanned(NamedTensors& t) {
+  const auto& x = t["x"];
+  const auto xz =
+      chunk(linear(x / sqrt(mean(square(x), -1, true) + 1e-5) * t["p.norm"], t["p.in"]), 2, -1);
+  const int64_t inner = xz[0].shape()[2];
+  const Conv1dOptions depthwise{
+      .bias = t["p.conv_b"], .padding = Padding::causal(), .groups = inner};
+  const auto u = silu(transpose(conv1d(transpose(xz[0], 1, 2), t["p.conv"], depthwise), 1, 2));
+  const auto parts = split(linear(u, t["p.x"]), {2, 16, 16}, -1);
+  const auto dt = softplus(linear(parts[0], t["p.dt"], t["p.dt_b"])), a = exp(t["p.a"]);
+  const auto cell = [&](const Tensors& in, const Tensors& s) -> Scanned {
+    const auto h =
+        exp(-unsqueeze(in[0], -1) * a) * s[0] + unsqueeze(in[0] * in[1], -1) * unsqueeze(in[2], 1);
+    return {{sum(h * unsqueeze(in[3], 1), -1)}, {h}};
+  };
+  const auto y = scan(cell, {dt, u, parts[1], parts[2]},
+                      {zeros({u.shape()[0], inner, 16}, u.options())}, {.axis = 1})
+                     .y[0] +
+                 u * t["p.d"];
+  return mse_loss(x + linear(y * silu(xz[1]), t["p.out"]), t["y"]);
+}
+
+Tensor weight(const Shape& shape) {
+  const Tensor values = normal(shape);
+  return values * std::sqrt(static_cast<double>(shape[0]) / values.numel());
+}
+
+NamedTensors with_signals(NamedTensors weights, const Shape& shape = {8, 4096}) {
+  weights["x"] = normal(shape, 0.5);
+  weights["y"] = normal(shape, 0.1);
+  return weights;
+}
+
+NamedTensors clipper_tensors() {
+  return with_signals(
+      {{"p.k", constant(-1, {})}, {"p.c", constant(-4, {})}, {"p.a", constant(1.5, {})}});
+}
+
+template <int64_t kRows, int64_t kLength>
+NamedTensors ladder_tensors() {
+  return with_signals(
+      {{"p.drive", constant(0.5, {})}, {"p.g", constant(-1, {})}, {"p.r", constant(0, {})}},
+      {kRows, kLength});
+}
+
+NamedTensors statespace_tensors() {
+  return with_signals({{"p.wu", weight({16, 1})},
+                       {"p.b0", normal({16}, 0.1)},
+                       {"p.ws", weight({16, 4}) / 4},
+                       {"p.w1", weight({16, 16})},
+                       {"p.b1", normal({16}, 0.1)},
+                       {"p.w2", weight({4, 16}) / 8},
+                       {"p.out", weight({1, 4})}});
+}
+
+NamedTensors mamba_tensors() {
+  return {{"x", normal({4, 1024, 32})},
+          {"y", normal({4, 1024, 32})},
+          {"p.norm", constant(1, {32})},
+          {"p.in", weight({128, 32})},
+          {"p.conv", weight({64, 1, 4})},
+          {"p.conv_b", constant(0, {64})},
+          {"p.x", weight({34, 64})},
+          {"p.dt", weight({64, 2})},
+          {"p.dt_b", constant(-4, {64})},
+          {"p.d", constant(1, {64})},
+          {"p.out", weight({32, 64})},
+          {"p.a", constant(0, {64, 1}) + log(arange(1, 17, 1, {DType::Float32, Device::best()}))}};
+}
+
+}  // namespace
+
+std::vector<Model> loop_models() {
+  return {{"model_clipper", clipper_tensors, clipper},
+          {"model_ladder", ladder_tensors<8, 4096>, ladder},
+          {"model_ladder_single", ladder_tensors<1, 48000>, ladder},
+          {"model_statespace", statespace_tensors, statespace},
+          {"model_lstm_scanned", [] { return gated_tensors(4, 16); }, lstm_scanned},
+          {"model_mamba_scanned", mamba_tensors, mamba_scanned}};
+}
