@@ -97,7 +97,7 @@ GpuRow whole(const Model& model) {
             reel::NamedTensors tensors = model.make_tensors();
             const int64_t batch = tensors["y"].shape()[0];
             for (auto& [name, tensor] : tensors) {
-              if (tensor.shape()[0] == batch)
+              if (!tensor.shape().empty() && tensor.shape()[0] == batch)
                 tensor = reel::clone(reel::slice(tensor, 0, 0, std::max<int64_t>(1, batch / by)));
             }
             const ModelStep step = training_step(model, tensors, false);
@@ -160,5 +160,6 @@ std::vector<GpuRow> gpu_rows() {
   rows.push_back(replayed("step_large", 8,
                           [](int64_t by) { return step_workload("", {32 / by, 32768}, true); }));
   for (const Model& model : whole_models()) rows.push_back(whole(model));
+  rows.push_back(whole(wide_lstm()));
   return rows;
 }

@@ -21,19 +21,11 @@ Tensor clipper(NamedTensors& t) {
                   t["y"]);
 }
 
-// Huovilainen's Moog ladder. The state is the four stages, and then the tanh of each.
 Tensor ladder(NamedTensors& t) {
-  const auto g = sigmoid(t["p.g"]), r = 4 * sigmoid(t["p.r"]);
-  const auto cell = [&](const Tensors& x, Tensors s) -> Scanned {
-    Tensor in = tanh(x[0] - r * s[3]);
-    for (int i = 0; i < 4; ++i) {
-      s[i] = s[i] + g * (in - s[4 + i]);
-      in = s[4 + i] = tanh(s[i]);
-    }
-    return {{s[3]}, s};
-  };
   const Tensors rest(8, zeros({t["x"].shape()[0]}, t["x"].options()));
-  return mse_loss(scan(cell, {t["x"] * exp(t["p.drive"])}, rest).y[0], t["y"]);
+  return mse_loss(
+      moog_ladder(t["x"] * exp(t["p.drive"]), sigmoid(t["p.g"]), 4 * sigmoid(t["p.r"]), rest).y[0],
+      t["y"]);
 }
 
 // A state trajectory network (Parker 2019): 4 states, and two hidden layers of 16.
@@ -134,6 +126,19 @@ NamedTensors mamba_tensors() {
 }
 
 }  // namespace
+
+// Huovilainen's model.
+Scanned moog_ladder(const Tensor& x, const Tensor& g, const Tensor& r, const Tensors& state) {
+  const auto cell = [&](const Tensors& now, Tensors s) -> Scanned {
+    Tensor in = tanh(now[0] - r * s[3]);
+    for (int i = 0; i < 4; ++i) {
+      s[i] = s[i] + g * (in - s[4 + i]);
+      in = s[4 + i] = tanh(s[i]);
+    }
+    return {{s[3]}, s};
+  };
+  return scan(cell, {x}, state);
+}
 
 std::vector<Model> loop_models() {
   return {{"model_clipper", clipper_tensors, clipper},

@@ -177,11 +177,11 @@ Tensor constant(double value, const Shape& shape) {
   return full(shape, value, {DType::Float32, Device::best()});
 }
 
-NamedTensors gated_tensors(int64_t gates, int64_t batch) {
-  const int64_t rows = 32 * gates, length = 16384 / batch;
+NamedTensors gated_tensors(int64_t gates, int64_t batch, int64_t units) {
+  const int64_t rows = units * gates, length = 16384 / batch;
   return {{"x", normal({batch, length, 1})},  {"y", normal({batch, length, 1})},
-          {"p.w_ih", normal({rows, 1}, 0.3)}, {"p.w_hh", normal({rows, 32}, 0.15)},
-          {"p.bias", normal({rows}, 0.1)},    {"p.out", normal({1, 32}, 0.2)}};
+          {"p.w_ih", normal({rows, 1}, 0.3)}, {"p.w_hh", normal({rows, units}, 0.15)},
+          {"p.bias", normal({rows}, 0.1)},    {"p.out", normal({1, units}, 0.2)}};
 }
 
 std::vector<Model> whole_models() {
@@ -199,6 +199,10 @@ std::vector<Model> whole_models() {
       {"model_lstm_single", [] { return gated_tensors(4, 1); }, gated<lstm>}};
   for (const Model& model : loop_models()) models.push_back(model);
   return models;
+}
+
+Model wide_lstm() {
+  return {"lstm with 128 units", [] { return gated_tensors(4, 16, 128); }, gated<lstm>};
 }
 
 ModelStep training_step(const Model& model, NamedTensors tensors, bool profile) {

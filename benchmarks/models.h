@@ -14,11 +14,16 @@ struct Model {
 std::vector<Model> whole_models();
 /// The last of those.
 std::vector<Model> loop_models();
+/// Past the size of lstm's own GPU kernels.
+Model wide_lstm();
 
 // On the best device.
 reel::Tensor normal(const reel::Shape& shape, double scale = 1);
 reel::Tensor constant(double value, const reel::Shape& shape);
-reel::NamedTensors gated_tensors(int64_t gates, int64_t batch);
+reel::NamedTensors gated_tensors(int64_t gates, int64_t batch, int64_t units = 32);
+/// The state is the four stages, and then the tanh of each.
+reel::Scanned moog_ladder(const reel::Tensor& x, const reel::Tensor& g, const reel::Tensor& r,
+                          const reel::Tensors& state);
 
 /// Forward, backward and Adam, giving the loss. Audits are off.
 using ModelStep = reel::Graphed<std::function<reel::Tensor()>>;

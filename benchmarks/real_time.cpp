@@ -5,9 +5,11 @@
 #include <benchmark/benchmark.h>
 
 #include <chrono>
+#include <cmath>
 
 #include "butterworth.h"
 #include "examples/amp/network.h"
+#include "models.h"
 #include "workloads.h"
 
 namespace {
@@ -55,6 +57,34 @@ Play scalar_eq() {
   };
 }
 
+constexpr float kCutoff = 0.27f, kResonance = 2;
+
+Play ladder() {
+  Tensors state(8);
+  for (Tensor& each : state) each = zeros({1});
+  return through_processor(
+      [=, g = full({}, kCutoff), r = full({}, kResonance)](const Tensor& x) {
+        const Scanned result = moog_ladder(x, g, r, state);
+        for (size_t i = 0; i < state.size(); ++i) assign(state[i], result.state[i]);
+        return result.y[0];
+      },
+      1);
+}
+
+Play scalar_ladder() {
+  return [s = std::array<float, 8>{}](const float* const* in, float* const* out,
+                                      int64_t frames) mutable {
+    for (int64_t t = 0; t < frames; ++t) {
+      float below = std::tanh(in[0][t] - kResonance * s[3]);
+      for (int i = 0; i < 4; ++i) {
+        s[i] += kCutoff * (below - s[4 + i]);
+        below = s[4 + i] = std::tanh(s[i]);
+      }
+      out[0][t] = s[3];
+    }
+  };
+}
+
 void add(const std::string& name, Play (*make)(), int64_t frames, double products = 0) {
   const auto measure = [=](benchmark::State& state) {
     const Play play = make();
@@ -96,4 +126,6 @@ void add_real_time_benchmarks() {
     add("play_eq", eq, frames);
     add("play_eq_scalar_loop", scalar_eq, frames);
   }
+  add("play_ladder", ladder, 64);
+  add("play_ladder_scalar_loop", scalar_ladder, 64);
 }

@@ -24,6 +24,7 @@ reel_add_example(train_filter train_filter.cpp)
 reel_add_example(fit_eq ${fit_eq})
 reel_add_example(fit_compressor fit_compressor.cpp)
 reel_add_example(fit_flanger fit_flanger.cpp)
+reel_add_example(fit_ladder fit_ladder.cpp)
 reel_add_example(identify_system identify_system/main.cpp identify_system/output_error.cpp)
 reel_add_example(denoise denoise.cpp)
 

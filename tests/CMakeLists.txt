@@ -123,6 +123,7 @@ if(REEL_EMULATE_CUDA)
 
   set(rows gpu_rows.cpp loop_models.cpp models.cpp workloads.cpp)
   list(TRANSFORM rows PREPEND ../benchmarks/)
+  reel_unite_by_folder(rows)
   add_executable(reel_gpu_count EXCLUDE_FROM_ALL gpu_budget/count.cpp ${rows})
   reel_set_flags(reel_gpu_count)
   target_link_libraries(reel_gpu_count PRIVATE reel::reel reel_emulator nlohmann_json::nlohmann_json)

@@ -48,7 +48,7 @@ void check_version(const Json& holder) {
                                 ", and only 0.5 to 0.7 are known");
 }
 
-const Json& largest_network(const Json& file) {
+Json largest_network(const Json& file) {
   if (file.at("architecture") != "SlimmableContainer") return file;
   allow_only(file.at("config"), {"submodels"}, "container");
   const Json& all = file.at("config").at("submodels");
@@ -62,7 +62,7 @@ const Json& largest_network(const Json& file) {
 }
 
 // A setting may be given once for all layers, or in a list with one for each.
-const Json& of_layer(const Json& setting, int64_t layer, int64_t layers, const std::string& name) {
+Json of_layer(const Json& setting, int64_t layer, int64_t layers, const std::string& name) {
   if (!setting.is_array()) return setting;
   if (std::ssize(setting) != layers) refuse_as_broken(name + " must have an entry for each layer");
   return setting[layer];

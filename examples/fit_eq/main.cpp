@@ -6,6 +6,8 @@
 #include "common/diagnosis.h"
 #include "common/measures.h"
 #include "common/program.h"
+#include "common/results.h"
+#include "common/text_file.h"
 #include "report.h"
 #include "training.h"
 
@@ -28,14 +30,6 @@ Recordings make_test_signal(double seconds) {
   hidden.set_band(2, {reel::Biquad::Peak, 2500, 2.5, 6});
   hidden.set_band(3, {reel::Biquad::HighShelf, 5500, 0.7, -4});
   return {{input, kRate}, {reel::sosfilt(hidden.sections(), input), kRate}};
-}
-
-std::string title_of(const Arguments& arguments) {
-  const auto name = [](const std::string& path) {
-    return std::filesystem::path(path).filename().string();
-  };
-  return arguments.input.empty() ? "Test signal"
-                                 : name(arguments.input) + " to " + name(arguments.target);
 }
 
 double ratio_db(const reel::Tensor& signal, const reel::Tensor& reference) {
@@ -67,15 +61,7 @@ void fit(const Arguments& arguments) {
   const int sample_rate = recordings.input.sample_rate;
   const reel::Device device = reel::Device::best();
   const std::filesystem::path out = arguments.out;
-  std::error_code error;
-  std::filesystem::create_directories(out, error);
-  if (error)
-    throw std::runtime_error("cannot make the folder " + out.string() + ": " + error.message());
-  for (const std::string& source : {arguments.input, arguments.target}) {
-    if (std::filesystem::equivalent(source, out / "fitted.wav", error)) {
-      throw std::runtime_error(source + " would be overwritten; choose another --out");
-    }
-  }
+  prepare_folder(out, arguments.input, arguments.target);
 
   // Training moves the target by the fraction itself, so that it is interpolated only once.
   Alignment alignment = find_alignment(recordings);
@@ -99,7 +85,10 @@ void fit(const Arguments& arguments) {
       out / "fitted.wav",
       {delayed(filtered * polarity, delay, frames_of(recordings.target)), sample_rate});
   write_loss_csv(out / "loss.csv", training.losses);
-  write_report(out / "report.svg", title_of(arguments), training.losses, equaliser, final_db);
+  std::ostringstream page =
+      start_fit_page(arguments.input, arguments.target, training.losses, "step", final_db);
+  draw_response(page, equaliser);
+  save_text(out / "report.svg", end_page(page));
 
   print_bands(equaliser);
   print_alignment(alignment, sample_rate);

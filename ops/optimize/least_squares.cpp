@@ -196,7 +196,7 @@ class Fitter {
       for (; promised > least && std::abs(length) > shortest; length /= 4, promised /= 4) {
         Numbers change(x.size());
         change[j] = length;
-        const Trial trial = try_change(change);
+        Trial trial = try_change(change);
         if (trial.sum_of_squares < best_.sum_of_squares - least) return trial;
       }
     }

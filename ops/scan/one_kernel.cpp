@@ -135,7 +135,7 @@ Tensors launch_cell(CellGraph& graph, int64_t groups, std::span<const uint64_t> 
                         port.role == CellPort::Role::Input ? Access::Read : Access::Write, false});
   }
   bindings.push_back({nullptr, Access::Scratch, true});
-  launch_erased({&kScan, "scan", std::as_bytes(parameters), bindings});
+  launch_erased({&scan_kernel, "scan", std::as_bytes(parameters), bindings});
   Tensors totals;
   for (size_t i = 0; i < graph.ports.size(); ++i) {
     if (graph.ports[i].role != CellPort::Role::Total) continue;

@@ -101,8 +101,9 @@ TEST(AudioFiles, AreJudgedByTheirSamplesWhateverMetadataStandsRoundThem) {
   const auto load = [&](const std::string& text) {
     return load_audio(folder.write("b.wav", text)).samples;
   };
-  for (const std::string& tail : {""s, comment + comment + comment, std::string(5000, '\0'),
-                                  "ID3" + std::string(5000, '\xff')})
+  const std::string three_comments = comment + comment + comment;
+  for (const std::string& tail :
+       {""s, three_comments, std::string(5000, '\0'), "ID3" + std::string(5000, '\xff')})
     EXPECT_TRUE(identical(load(bytes + tail), samples));
   EXPECT_ERROR("truncated", load(bytes.substr(0, bytes.size() / 2)));
   EXPECT_TRUE(

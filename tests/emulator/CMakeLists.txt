@@ -2,8 +2,10 @@
 
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
-add_library(reel_emulator STATIC cublas.cpp cufft.cpp libraries.cpp memory.cpp nvrtc.cpp runtime.cpp
-            threads.cpp trace.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "nccl[.]cpp$")
+reel_unite_by_folder(sources)
+add_library(reel_emulator STATIC ${sources})
 reel_set_flags(reel_emulator)
 target_include_directories(reel_emulator PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${PROJECT_SOURCE_DIR}/core/include)
 target_include_directories(reel_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
@@ -21,8 +23,8 @@ set(REEL_EMULATED_FLAGS ${flags} PARENT_SCOPE)
 list(JOIN flags " " line)
 string(APPEND line " -std=c++20 -ffp-contract=off -fno-math-errno -fvisibility=hidden -fPIC -shared -nostdinc"
        " -nostdlib -include '${CMAKE_CURRENT_SOURCE_DIR}/nvrtc_builtins.h'")
-set_source_files_properties(nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
-  "COMPILE_KERNEL=\"${CMAKE_CXX_COMPILER} ${line}\";KERNEL_CACHE=\"${CMAKE_CURRENT_BINARY_DIR}/kernels\"")
+target_compile_definitions(reel_emulator PRIVATE
+  "COMPILE_KERNEL=\"${CMAKE_CXX_COMPILER} ${line}\"" "KERNEL_CACHE=\"${CMAKE_CURRENT_BINARY_DIR}/kernels\"")
 
 # Hands unchanged .cu files to the host compiler.
 function(reel_emulate_kernels)

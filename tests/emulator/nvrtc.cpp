@@ -40,7 +40,7 @@ extern "C" void call(const void* parameter) { reel::detail::generated(*static_ca
 )";
 
 // These cubins must never get into the cache that a real GPU uses.
-[[maybe_unused]] const int kCacheIsSet = setenv("REEL_CUDA_CACHE", KERNEL_CACHE, 1);
+[[maybe_unused]] const int cache_is_set = setenv("REEL_CUDA_CACHE", KERNEL_CACHE, 1);
 
 std::string contents_of(const std::filesystem::path& path) {
   return join(std::ifstream(path, std::ios::binary).rdbuf());

@@ -33,6 +33,7 @@ class Budget:
     longest_thread: float = ANY  # in loads
     fused: float = ANY  # instructions for each element, in the longest generated loop or plain sum
     warp_millions: float = ANY  # of instructions, in all generated loops
+    cell: float = ANY  # instructions for each step, in the longest loop of a scan
     interpreted: float = 2**15  # the most elements that are left to the interpreter at once
 
 
@@ -73,6 +74,12 @@ BUDGETS = {
     "model_lstm": Budget(19, 5950, 6100),
     "model_gru": Budget(23, 5300, 5400),
     "model_lstm_single": Budget(19, 5750, 5750),
+    "model_clipper": Budget(25, 40, 220, cell=550),
+    "model_ladder": Budget(25, 120, 750, cell=500),
+    "model_statespace": Budget(45, 720, 20000, cell=530),
+    "model_lstm_scanned": Budget(40, 7400, 73000, cell=620),
+    "model_mamba_scanned": Budget(60, 960, 1700, cell=450),
+    "lstm with 128 units": Budget(40, 33000, 1.1e6, cell=640),
 }
 # These add 1 to an array, badly. Each must be over just the budgets that it names.
 PLANTED = {
@@ -124,6 +131,9 @@ class Row:
         spills = [each.spilled_bytes for each in used] + [x.spilled_bytes for x, _ in loops]
         self.check("spills", sum(spills), 0)
 
+        if steps := [loop.instructions for loop, _ in loops if loop.is_cell]:
+            self.check("inner loop", max(steps), budget.cell, " a step")
+        loops = [each for each in loops if not each[0].is_cell]
         lengths = [loop.instructions for loop, _ in loops]
         if PLAIN_SUMS in [names.get(place) for place in plans[0]]:
             lengths.append(len(kernels[PLAIN_SUMS].shortest_loop_with({"LDG": 4, "F2F": 4})) / 4)

@@ -71,7 +71,7 @@ class Kernel:
 
 
 def kernels_in(build: Path) -> dict[str, Kernel]:
-    kernels = {}
+    kernels: dict[str, Kernel] = {}
     for path in sorted((build / "CMakeFiles/reel_cuda.dir").rglob("*.cu.o")):
         found = Kernel.all_in(path)
         names = output_of("c++filt", given="\n".join(each.symbol for each in found)).splitlines()

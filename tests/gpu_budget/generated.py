@@ -39,7 +39,8 @@ class Generated:
             self.spilled_bytes += sum(map(int, spills))
         self.path.write_bytes(cubin)
         [self.kernel] = Kernel.all_in(self.path)
-        at_once = int(re.findall(r"kAtOnce = (\d+);", source)[-1])
+        self.is_cell = "using Block = CellBlock<" in source
+        at_once = int(re.findall(r"(?:kAtOnce|kAhead) = (\d+);", source)[-1])
         self.instructions = max(map(len, self.kernel.loops())) / at_once
 
     def compile(self, architecture: int) -> tuple[bytes, str]:

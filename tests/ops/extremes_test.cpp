@@ -30,8 +30,8 @@ TEST_P(Extremes, TangentsAgreeWithGradients) {
   const Tensor x = single(make({1e-37, 1e-30, 1e-20, 1, 1e20, 1e30, 1e37}));
   for (const auto& [name, f] : functions) {
     const Tensor wide = cast(x, DType::Float64), expected = jvp(f, wide, wide);
-    const Tensor gradient = gradients_of_sum(
-        [&, f = f](const Tensors& in) { return f(in[0]) * detach(in[0]); }, {x})[0];
+    const Tensor gradient =
+        gradients_of_sum([&](const Tensors& in) { return f(in[0]) * detach(in[0]); }, {x})[0];
     for (const Tensor& found : {jvp(f, x, x), gradient})
       EXPECT_LT(
           max(abs(found - expected) / (abs(expected) + 1e-30 + (name == std::string("quotient"))))

@@ -147,4 +147,39 @@ TEST(Manual, AProcessorPlaysAFilter) {
   EXPECT_NEAR(right.back(), -2, 1e-6);
 }
 
+TEST(Manual, ScanOfACircuit) {
+  const auto x = reel::randn({8, 200});
+  const auto k = reel::full({}, 0.4), c = reel::full({}, 0.02), a = reel::full({}, 3.0);
+  const auto clipper = [&](const reel::Tensors& in, const reel::Tensors& state) -> reel::Scanned {
+    auto v = state[0];
+    const auto wanted = v + k * in[0];
+    for (int i = 0; i < 6; ++i) {
+      const auto up = reel::exp(a * v), down = 1 / up;
+      v = v - ((1 + k) * v + c * (up - down) / 2 - wanted) / (1 + k + c * a * (up + down) / 2);
+    }
+    return {.y = {v}, .state = {v}};
+  };
+  const auto voltage = reel::scan(clipper, {x}, {reel::zeros({8})}).y[0];  // x is [8, T]
+  const auto current = c * (reel::exp(a * voltage) - reel::exp(-a * voltage)) / 2;
+  EXPECT_TRUE(close((1 + k) * voltage + current, reel::shift(voltage, 1) + k * x, 1e-4));
+}
+
+TEST(Manual, ScanOfARecurrentCell) {
+  const auto x = reel::randn({3, 20, 2}), w = reel::randn({10, 2}), h0 = reel::randn({3, 5});
+  const auto u_forget = reel::randn({5, 5}) / 4, u_fresh = reel::randn({5, 5}) / 4;
+  const auto unit = [&](const reel::Tensors& in, const reel::Tensors& state) -> reel::Scanned {
+    const auto forget = reel::sigmoid(in[0] + reel::linear(state[0], u_forget));
+    const auto fresh = reel::tanh(in[1] + reel::linear(forget * state[0], u_fresh));
+    const auto h = state[0] + forget * (fresh - state[0]);
+    return {.y = {h}, .state = {h}};
+  };
+  const reel::Tensors inputs = reel::chunk(reel::linear(x, w), 2, -1);
+  const auto [y, last] = reel::scan(unit, inputs, {h0}, {.axis = 1});
+  reel::Tensors unrolled{h0};
+  for (const auto& step : reel::unbind(x, 1))
+    unrolled = unit(reel::chunk(reel::linear(step, w), 2, -1), unrolled).state;
+  EXPECT_TRUE(close(last[0], unrolled[0], 1e-5));
+  EXPECT_TRUE(close(reel::select(y[0], 1, -1), unrolled[0], 1e-5));
+}
+
 }  // namespace

@@ -131,7 +131,7 @@ TEST_P(Scans, ARecurrentLayerIsOneKernelEachWay) {
 TEST_P(Scans, LargeStatesAreFoundAgainInBlocks) {
   detail::compiler_settings().cache_bytes = device.is_cuda() ? 1 : 256;
   for (const auto& [length, reverse] : {std::pair(36, false), {37, false}, {37, true}}) {
-    const Looped selective = [reverse = reverse](Looper loop, const Tensors& t) {
+    const Looped selective = [reverse](Looper loop, const Tensors& t) {
       const auto cell = [&](const Tensors& x, const Tensors& s) -> Scanned {
         const Tensor h = exp(-unsqueeze(square(x[0]), -1) * exp(t[2])) * s[0] +
                          unsqueeze(x[0], -1) * unsqueeze(x[1], 1);
@@ -321,16 +321,16 @@ TEST_P(Scans, RefuseWhatOneRecordingCannotDo) {
         {first});
   };
   EXPECT_ERROR("scan: state 0 goes into the cell as Float64 [2] and comes out as Float64 []",
-               run([](auto, auto s) { return sum(s); }));
+               run([](const auto&, const auto& s) { return sum(s); }));
   EXPECT_ERROR("comes out as Float32 [2]",
-               run([](auto, auto s) { return cast(s, DType::Float32); }));
+               run([](const auto&, const auto& s) { return cast(s, DType::Float32); }));
   EXPECT_ERROR("scan: state 0 of the cell is an undefined",
-               run([](auto, auto) { return Tensor(); }));
+               run([](const auto&, const auto&) { return Tensor(); }));
   EXPECT_ERROR("scan: the cell cannot read a tensor's values",
-               run([](const Tensor& in, auto s) { return s * sum(in).item<double>(); }));
+               run([](const Tensor& in, const auto& s) { return s * sum(in).item<double>(); }));
   EXPECT_ERROR("scan: the cell cannot write to a tensor that it captures",
-               run([&](auto in, auto s) { return assign(outside, in), s; }));
-  EXPECT_ERROR("or is given", run([&](auto in, auto s) { return assign(s, in), s; }));
+               run([&](const auto& in, const auto& s) { return assign(outside, in), s; }));
+  EXPECT_ERROR("or is given", run([&](const auto& in, const auto& s) { return assign(s, in), s; }));
   EXPECT_TRUE(holds(outside + first, {0, 0}));
   const auto keeping = [](const Tensors&, const Tensors& s) { return Scanned{{}, s}; };
   EXPECT_ERROR("scan: the inputs must be equally long", scan(keeping, {x, slice(x, 1, 0, 4)}, {}));
@@ -339,14 +339,16 @@ TEST_P(Scans, RefuseWhatOneRecordingCannotDo) {
   EXPECT_ERROR("given 1 states, but returned 0",
                scan([](const Tensors&, const Tensors&) { return Scanned(); }, {x}, {first}));
   EXPECT_ERROR("is out of range", {
-    run([&](auto in, auto s) { return index_select(s, 0, cast(100 * abs(in), DType::Int64)); });
+    run([&](const auto& in, const auto& s) {
+      return index_select(s, 0, cast(100 * abs(in), DType::Int64));
+    });
     synchronize(device);
   });
 
   Tape tape;
-  const Tensor gain = parameter(make({0.5})),
-               loss =
-                   sum(run([&](auto in, auto s) { return in + gain * s + outside * s; }).state[0]);
+  const Tensor gain = parameter(make({0.5})), loss = sum(run([&](const auto& in, const auto& s) {
+                                                           return in + gain * s + outside * s;
+                                                         }).state[0]);
   assign(outside, first + 1);
   EXPECT_ERROR("scan: a tensor that its gradient needs was changed", tape.backward(loss));
 }
@@ -391,6 +393,7 @@ TEST(HostScans, PlayInAProcessor) {
     const Channels signal(x);
     const std::vector<int64_t> blocks{64, 1, 37, 64, 34};
     EXPECT_TRUE(is_real_time_safe([&] { signal.play(processor, blocks); }));
+    assign(state, zeros({2}));
     EXPECT_TRUE(identical(played(processor, x), scan(cell, {x}, {zeros({2})}).y[0]));
   }
 }

@@ -4,7 +4,6 @@ import array
 import copy
 import itertools
 import json
-
 import math
 import random
 import re
@@ -106,7 +105,7 @@ class Amp(unittest.TestCase):
                 **MODEL,
                 "weights": [1e99, *MODEL["weights"][1:]],
             },
-            "version \"9.0.0\"": {**MODEL, "version": "9.0.0"},
+            'version "9.0.0"': {**MODEL, "version": "9.0.0"},
             'unknown field "skip"': with_stack(skip=True),
             'unknown field "stride"': with_stack(head={"kernel_size": 16, "stride": 2}),
             'unknown field "gain"': with_stack(activation={"type": "LeakyReLU", "gain": 2}),

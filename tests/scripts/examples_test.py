@@ -41,17 +41,21 @@ def write_npy(path, values):
     return path
 
 
-def remove_tensor(path, name):
-    """Rewrites a safetensors file without one of its tensors."""
+def read_safetensors(path):
     whole = path.read_bytes()
     start = 8 + int.from_bytes(whole[:8], "little")
-    entries, data = json.loads(whole[8:start]), b""
+    return json.loads(whole[8:start]), whole[start:]
+
+
+def remove_tensor(path, name):
+    """Rewrites a safetensors file without one of its tensors."""
+    (entries, stored), data = read_safetensors(path), b""
     del entries[name]
     for entry in entries.values():
         if "data_offsets" in entry:
             first, last = entry["data_offsets"]
             entry["data_offsets"] = [len(data), len(data) + last - first]
-            data += whole[start + first : start + last]
+            data += stored[first:last]
     header = json.dumps(entries).encode()
     path.write_bytes(len(header).to_bytes(8, "little") + header + data)
 
@@ -64,6 +68,16 @@ def compress(signal, threshold_db, ratio, attack_ms, release_ms, makeup_db):
         level = decay * level + (1 - decay) * abs(x)
         over = max(0, 20 * math.log10(level + 1e-5) - threshold_db)
         output.append(x * 10 ** ((makeup_db - over * (1 - 1 / ratio)) / 20))
+    return output
+
+
+def ladder(signal, drive, cutoff, resonance):
+    stages, output = [0] * 4, []
+    for x in signal:
+        below = drive * x - resonance * stages[3]
+        for i, stage in enumerate(stages):
+            below = stages[i] = stage + cutoff * (math.tanh(below) - math.tanh(stage))
+        output.append(below)
     return output
 
 
@@ -137,6 +151,27 @@ class Examples(unittest.TestCase):
                 for found, wanted in zip(numbers(output, "found"), hidden, strict=True):
                     self.assertAlmostEqual(found / wanted, 1, delta=0.02, msg=output)
 
+    def test_fit_ladder_is_within_a_thousandth(self):
+        output = run("fit_ladder", "--out", self.folder)
+        for found, hidden in zip(numbers(output, "found"), numbers(output, "hidden"), strict=True):
+            self.assertAlmostEqual(found / hidden, 1, delta=0.001, msg=output)
+
+    def test_fit_ladder_finds_a_dark_filter_in_a_late_reversed_recording(self):
+        hidden, generator = {"drive": 5, "cutoff": 0.04, "resonance": 3.1}, random.Random(0)
+        dry = [generator.uniform(-0.3, 0.3) for _ in range(6000)]
+        wet = [0] * 83 + [-x for x in ladder(dry, **hidden)]
+        files = write_wav(self.folder / "dry", dry), write_wav(self.folder / "wet", wet)
+        output = run("fit_ladder", *files, "--out", self.folder)
+        self.assertEqual(numbers(output, "delay")[0], 83)
+        self.assertIn("polarity: reversed", output)
+        self.assertLess(numbers(output, "error")[0], 1e-8)
+        entries, data = read_safetensors(self.folder / "ladder.safetensors")
+        for name, wanted in hidden.items():
+            [found] = array.array("d", data[slice(*entries[name]["data_offsets"])])
+            self.assertAlmostEqual(found / wanted, 1, delta=1e-3)
+        fitted = array.array("f", (self.folder / "fitted.wav").read_bytes()[-4 * len(wet) :])
+        self.assertLess(math.dist(fitted, wet), 1e-3 * math.hypot(*wet))
+
     def test_identify_system_resumes_only_its_own_run(self):
         values = [math.sin(t * t) for t in range(100)]
         write_npy(self.folder / "x", values)
@@ -205,7 +240,7 @@ class Examples(unittest.TestCase):
         self.assertLess(numbers(output, "streaming")[0], 1e-6)
 
     def test_a_missing_file_is_named(self):
-        for name in ["fit_compressor", "identify_system", "denoise"]:
+        for name in ["fit_compressor", "fit_ladder", "identify_system", "denoise"]:
             result = subprocess.run([FOLDER / name, "gone", "gone"], capture_output=True, text=True)
             self.assertEqual(result.returncode, 1)
             self.assertIn("gone", result.stderr)

@@ -39,7 +39,8 @@ def configure(folder, gpus, *more):
     """Returns what CMake says on a machine whose GPUs have those compute capabilities."""
     (folder / "nvidia-smi").write_text(f"#!/bin/sh\nprintf '{gpus}'\n")
     (folder / "nvidia-smi").chmod(0o755)
-    command = [cmake, "-GNinja", "-S", ROOT / "tests/consumer", "-B", folder / "build"]
+    # Make compiles in reel's own build folder, as the presets do, so ccache has the objects.
+    command = [cmake, "-GUnix Makefiles", "-S", ROOT / "tests/consumer", "-B", folder / "build"]
     settings = {key: value for key, value in os.environ.items() if key != "CUDAARCHS"}
     settings["PATH"] = f"{folder}:{settings['PATH']}"
     return subprocess.check_output([*command, *options, *more], env=settings, text=True)
@@ -50,6 +51,7 @@ with tempfile.TemporaryDirectory() as name:
     options += [provide(Path(name)), "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
     if shutil.which("ccache"):
         options.append("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
+        os.environ["CCACHE_BASEDIR"] = str(own)
     summary = configure(Path(name), "8.6\\n6.1\\n8.6\\n")
     if way == "fetch":
         assert "for 86, as this machine has" in summary or not shutil.which("nvcc"), summary
@@ -62,7 +64,7 @@ with tempfile.TemporaryDirectory() as name:
         shutil.rmtree(own)
         summary = configure(Path(name), "", f"-DFETCHCONTENT_SOURCE_DIR_REEL={ROOT}")
         assert "CUDA off, as this machine has no GPU (-DREEL_CUDA=ON" in summary, summary
-    check_call([cmake, "--build", own])
+    check_call([cmake, "--build", own, "--parallel", "2"])
     assert float(subprocess.check_output([own / "train"]).split()[1]) < 1e-6
     check_call([own / "with_eigen"])
     check_call([own / "with_audio"], cwd=own)
@@ -74,8 +76,8 @@ with tempfile.TemporaryDirectory() as name:
         flags = entry["command"].split()
         if entry["file"].endswith("with_mpi.cpp"):
             continue  # MPI has flags of its own
-        if "reel-build/" not in entry["command"]:
+        if "reel-build" not in entry["directory"]:
             assert not [flag for flag in flags if flag.startswith(("-O", "-W", "-f", "-D"))], entry
         else:
             assert "-O3" in flags, entry
-            assert not re.search("reel-build/(tests|examples)/", entry["command"]), entry
+            assert not re.search("reel-build/(tests|examples)", entry["directory"]), entry

@@ -12,7 +12,7 @@ using ::testing::AssertionResult;
 using ::testing::AssertionSuccess;
 
 // Every program that any test compiles is verified.
-[[maybe_unused]] const bool kVerifies = detail::compiler_settings().verifies = true;
+[[maybe_unused]] const bool verifies = detail::compiler_settings().verifies = true;
 
 void DeviceTest::choose_device(const std::string& name) {
   try {

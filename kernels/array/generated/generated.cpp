@@ -30,7 +30,7 @@ class LoopWriter {
 
   std::string source() const {
     return kernel_source(
-        Walk::kThreads, words,
+        std::to_string(Walk::kThreads), words,
         join("using Index = ", index_type_, ";\nconstexpr int kAtOnce = ", elements_at_once(),
              ";\n", start_, "const Walker walker = Walker::",
              program_.sums > 0 ? "of(walk, cuda::block_index())" : "without_sums(walk)", ";\n",
@@ -158,8 +158,9 @@ std::string call_of(int function, DType dtype, const std::vector<std::string>& i
   return call;
 }
 
-std::string kernel_source(int threads, const ParameterWords& words, const std::string& body) {
-  return join("namespace reel::detail {\nextern \"C\" __global__ void __launch_bounds__(", threads,
+std::string kernel_source(const std::string& bounds, const ParameterWords& words,
+                          const std::string& body) {
+  return join("namespace reel::detail {\nextern \"C\" __global__ void __launch_bounds__(", bounds,
               ") generated(const __grid_constant__ Words<", words.all().size(), "> p) {\n", body,
               "}\n}\n");
 }

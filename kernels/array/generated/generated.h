@@ -35,7 +35,8 @@ class ParameterWords {
   std::vector<uint64_t> words_;
 };
 
-std::string kernel_source(int threads, const ParameterWords& words, const std::string& body);
+std::string kernel_source(const std::string& bounds, const ParameterWords& words,
+                          const std::string& body);
 
 struct GeneratedLoop {
   using Operands = Fused::Operands;

@@ -45,8 +45,9 @@ class CellWriter {
   }
 
   std::string source() const {
+    // There are few blocks, so each may take all the registers that it can use.
     return kernel_source(
-        threads, words,
+        join(threads, ", 1"), words,
         join("using Block = CellBlock<", threads, ">;\nconstexpr int kAhead = ", lookahead_, ";\n",
              start_,
              "REEL_UNROLL_BY(1)\nfor (int64_t first = 0; first < steps; first += kAhead) {\n"

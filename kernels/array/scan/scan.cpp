@@ -49,13 +49,13 @@ void run_scan(const KernelCall& call) {
 
 }  // namespace
 
-const KernelType kScan{.run = run_scan,
-                       .scratch_bytes = [](const void* parameters,
-                                           Device) { return header_of(parameters).scratch_bytes; },
-                       .prepare = [](const void* parameters, Device device) -> Resource {
-                         return device.is_cuda() ? nullptr
-                                                 : std::make_shared<CellPlan>(unpacked(parameters));
-                       }};
+const KernelType scan_kernel{
+    .run = run_scan,
+    .scratch_bytes = [](const void* parameters,
+                        Device) { return header_of(parameters).scratch_bytes; },
+    .prepare = [](const void* parameters, Device device) -> Resource {
+      return device.is_cuda() ? nullptr : std::make_shared<CellPlan>(unpacked(parameters));
+    }};
 
 std::vector<int> CellCode::sources_of(const CellValue& value) const {
   std::vector<int> sources;

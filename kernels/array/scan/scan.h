@@ -74,7 +74,7 @@ struct CellCode {
 };
 
 /// Its operands are the ports and then scratch. Totals are Float64.
-extern const KernelType kScan;
+extern const KernelType scan_kernel;
 /// Its parameter block, or nothing if the device cannot run that cell.
 std::optional<std::vector<uint64_t>> scan_parameters(const CellCode& code, Device device);
 
