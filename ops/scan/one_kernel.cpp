@@ -114,7 +114,7 @@ std::vector<std::optional<StoredFactors>> store_large_factors(CellGraph& graph,
 }
 
 CellCode code_of(const CellGraph& graph, int64_t steps, int64_t groups) {
-  CellCode code{steps, groups, graph.values, {}, graph.ports};
+  CellCode code{steps, groups, compiler_settings().cache_bytes, graph.values, {}, graph.ports};
   for (size_t i = 0; i < code.values.size(); ++i) {
     code.values[i].first_block = static_cast<int>(code.blocks.size());
     add_blocks(graph.picks[i], code.blocks);

@@ -5,6 +5,7 @@ package_test.py install CMAKE BUILD [options]   finds its install, after moving 
 package_test.py fetch CMAKE BUILD [options]     builds this tree with FetchContent
 """
 
+import atexit
 import json
 import os
 import re
@@ -51,7 +52,6 @@ with tempfile.TemporaryDirectory() as name:
     options += [provide(Path(name)), "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
     if shutil.which("ccache"):
         options.append("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
-        os.environ["CCACHE_BASEDIR"] = str(own)
     summary = configure(Path(name), "8.6\\n6.1\\n8.6\\n")
     if way == "fetch":
         assert "for 86, as this machine has" in summary or not shutil.which("nvcc"), summary
@@ -60,8 +60,12 @@ with tempfile.TemporaryDirectory() as name:
                 shutil.rmtree(own)
                 summary = configure(Path(name), gpus, f"-DFETCHCONTENT_SOURCE_DIR_REEL={ROOT}")
                 assert said in summary, summary
-        # The fetched sources are these, for which ccache has the kernels already.
+        # The fetched sources are these. Built beside the presets, they are in ccache already.
         shutil.rmtree(own)
+        beside = Path(build).parent / "reel-build"
+        atexit.register(shutil.rmtree, beside)
+        os.environ["CCACHE_BASEDIR"] = str(beside)
+        options.append(f"-DFETCHCONTENT_BASE_DIR={beside.parent}")
         summary = configure(Path(name), "", f"-DFETCHCONTENT_SOURCE_DIR_REEL={ROOT}")
         assert "CUDA off, as this machine has no GPU (-DREEL_CUDA=ON" in summary, summary
     check_call([cmake, "--build", own, "--parallel", "2"])

@@ -1,8 +1,6 @@
 #include "kernels/array/scan/cpu_plan.h"
 #include <utility>
 
-#include "core/program/passes.h"
-
 namespace reel::detail {
 namespace {
 
@@ -85,7 +83,7 @@ class CellPlanner {
     }
     // Arrays share memory, so about a third of this is in use at a time.
     while (plan_.stretch < std::min(kLongest, code_.steps) &&
-           2 * plan_.stretch * bytes <= compiler_settings().cache_bytes / 2)
+           2 * plan_.stretch * bytes <= plan_.code.cache_bytes / 2)
       plan_.stretch *= 2;
   }
 

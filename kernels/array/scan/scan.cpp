@@ -9,7 +9,7 @@ namespace reel::detail {
 namespace {
 
 struct ScanHeader {
-  int64_t steps, groups, values, blocks, ports;
+  int64_t steps, groups, cache_bytes, values, blocks, ports;
   int64_t scratch_bytes;
   uintptr_t kernel;
 };
@@ -33,6 +33,7 @@ CellCode unpacked(const void* parameters) {
   const auto* ports = reinterpret_cast<const CellPort*>(blocks + header.blocks);
   return {header.steps,
           header.groups,
+          header.cache_bytes,
           {values, values + header.values},
           {blocks, blocks + header.blocks},
           {ports, ports + header.ports}};
@@ -71,6 +72,7 @@ std::vector<int> CellCode::sources_of(const CellValue& value) const {
 std::optional<std::vector<uint64_t>> scan_parameters(const CellCode& code, Device device) {
   ScanHeader header{code.steps,
                     code.groups,
+                    code.cache_bytes,
                     std::ssize(code.values),
                     std::ssize(code.blocks),
                     std::ssize(code.ports),

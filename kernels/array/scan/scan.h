@@ -58,6 +58,7 @@ struct CellPort {
 
 struct CellCode {
   int64_t steps = 0, groups = 1;
+  int64_t cache_bytes = 0;  // of a CPU core
   std::vector<CellValue> values;
   std::vector<MoveBlock> blocks;
   std::vector<CellPort> ports;
