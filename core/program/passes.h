@@ -36,17 +36,6 @@ Program slice_stretches(Program program, int threads);
 /// What tells two programs apart, for an error message; nothing if they do the same.
 std::optional<std::string> first_difference(const Program& recorded, const Program& again);
 
-/// A buffer that is in use from command `first` to command `last`, both included.
-struct Lifetime {
-  int64_t bytes, first, last;
-};
-
-inline constexpr int64_t kArenaAlignment = 256;
-
-/// Offsets at which no two buffers that are live together overlap.
-ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes);
-int64_t peak_live_bytes(const std::vector<Lifetime>& lifetimes);
-
 /// By buffer; `first` is past `last` for one that needs no place in the arena.
 std::vector<Lifetime> lifetimes_of(const Program& program);
 

@@ -4,16 +4,10 @@
 
 #include "core/cuda/runtime.h"
 #include "core/memory/allocator.h"
+#include "core/memory/arena.h"
 #include "core/program/program.h"
 
 namespace reel::detail {
-
-/// Where each of a program's buffers lies in one block of memory, for those that lie there.
-struct ArenaPlan {
-  static constexpr int64_t kElsewhere = -1;
-  std::vector<int64_t> offsets;
-  int64_t bytes = 0;
-};
 
 /// Whether a buffer needs a place in the arena. The CPU works straight on a call's arguments and
 /// results; a CUDA graph's addresses are frozen, so there they are copied in and out.

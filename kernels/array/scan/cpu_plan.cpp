@@ -1,5 +1,8 @@
 #include "kernels/array/scan/cpu_plan.h"
+
 #include <utility>
+
+#include "core/memory/arena.h"
 
 namespace reel::detail {
 namespace {
