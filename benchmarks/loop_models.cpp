@@ -54,32 +54,17 @@ Tensor lstm_scanned(NamedTensors& t) {
   return mse_loss(linear(h, t["p.out"]), t["y"]);
 }
 
-// One Mamba block on x [B, T, D], with 16 states for each of 2 D channels.
+// No [B, T, E, N] array exists here.
 Tensor mamba_scanned(NamedTensors& t) {
-  const auto& x = t["x"];
-  const auto xz =
-      chunk(linear(x / sqrt(mean(square(x), -1, true) + 1e-5) * t["p.norm"], t["p.in"]), 2, -1);
-  const int64_t inner = xz[0].shape()[2];
-  const Conv1dOptions depthwise{
-      .bias = t["p.conv_b"], .padding = Padding::causal(), .groups = inner};
-  const auto u = silu(transpose(conv1d(transpose(xz[0], 1, 2), t["p.conv"], depthwise), 1, 2));
-  const auto parts = split(linear(u, t["p.x"]), {2, 16, 16}, -1);
-  const auto dt = softplus(linear(parts[0], t["p.dt"], t["p.dt_b"])), a = exp(t["p.a"]);
-  const auto cell = [&](const Tensors& in, const Tensors& s) -> Scanned {
-    const auto h =
-        exp(-unsqueeze(in[0], -1) * a) * s[0] + unsqueeze(in[0] * in[1], -1) * unsqueeze(in[2], 1);
-    return {{sum(h * unsqueeze(in[3], 1), -1)}, {h}};
-  };
-  const auto y = scan(cell, {dt, u, parts[1], parts[2]},
-                      {zeros({u.shape()[0], inner, 16}, u.options())}, {.axis = 1})
-                     .y[0] +
-                 u * t["p.d"];
-  return mse_loss(x + linear(y * silu(xz[1]), t["p.out"]), t["y"]);
-}
-
-Tensor weight(const Shape& shape) {
-  const Tensor values = normal(shape);
-  return values * std::sqrt(static_cast<double>(shape[0]) / values.numel());
+  return mamba_block(t, [](const Selection& s) {
+    const auto cell = [&](const Tensors& in, const Tensors& state) -> Scanned {
+      const auto h = exp(-unsqueeze(in[0], -1) * s.a) * state[0] +
+                     unsqueeze(in[0] * in[1], -1) * unsqueeze(in[2], 1);
+      return {{sum(h * unsqueeze(in[3], 1), -1)}, {h}};
+    };
+    const Tensor rest = zeros({s.u.shape()[0], s.u.shape()[2], 16}, s.u.options());
+    return scan(cell, {s.dt, s.u, s.b, s.c}, {rest}, {.axis = 1}).y[0];
+  });
 }
 
 NamedTensors with_signals(NamedTensors weights, const Shape& shape = {8, 4096}) {
@@ -108,21 +93,6 @@ NamedTensors statespace_tensors() {
                        {"p.b1", normal({16}, 0.1)},
                        {"p.w2", weight({4, 16}) / 8},
                        {"p.out", weight({1, 4})}});
-}
-
-NamedTensors mamba_tensors() {
-  return {{"x", normal({4, 1024, 32})},
-          {"y", normal({4, 1024, 32})},
-          {"p.norm", constant(1, {32})},
-          {"p.in", weight({128, 32})},
-          {"p.conv", weight({64, 1, 4})},
-          {"p.conv_b", constant(0, {64})},
-          {"p.x", weight({34, 64})},
-          {"p.dt", weight({64, 2})},
-          {"p.dt_b", constant(-4, {64})},
-          {"p.d", constant(1, {64})},
-          {"p.out", weight({32, 64})},
-          {"p.a", constant(0, {64, 1}) + log(arange(1, 17, 1, {DType::Float32, Device::best()}))}};
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ import torch
 from loop_models import LOOPS
 from models import GATED, RECURRENT, Model, Tensors
 from peers import optional, torchlpc
+from research_models import IN_TORCH
 from torch.nn import functional
 
 jax, jnp = optional("jax"), optional("jax.numpy")
@@ -171,7 +172,7 @@ def steps_of(model: Model, arrays: Tensors, device: str) -> Iterator[tuple[str, 
         if model not in GATED:  # torch.compile cannot take those layers.
             name = "torch.compile" if device == "cpu" else "torch.compile, reduce-overhead"
             yield name, torch_step(model, arrays, device, True)
-    if jax and (device == "cpu") == (jax.default_backend() == "cpu"):
+    if jax and model not in IN_TORCH and (device == "cpu") == (jax.default_backend() == "cpu"):
         yield "JAX", jax_step(model, arrays, False)
         if model in RECURRENT:
             yield "JAX associative_scan", jax_step(model, arrays, True)

@@ -177,6 +177,11 @@ Tensor constant(double value, const Shape& shape) {
   return full(shape, value, {DType::Float32, Device::best()});
 }
 
+Tensor weight(const Shape& shape) {
+  const Tensor values = normal(shape);
+  return values * std::sqrt(static_cast<double>(shape[0]) / values.numel());
+}
+
 NamedTensors gated_tensors(int64_t gates, int64_t batch, int64_t units) {
   const int64_t rows = units * gates, length = 16384 / batch;
   return {{"x", normal({batch, length, 1})},  {"y", normal({batch, length, 1})},
@@ -196,8 +201,10 @@ std::vector<Model> whole_models() {
       {"model_lstm_unrolled", [] { return gated_tensors(4, 16); }, lstm_unrolled},
       {"model_lstm", [] { return gated_tensors(4, 16); }, gated<lstm>},
       {"model_gru", [] { return gated_tensors(3, 16); }, gated<gru>},
-      {"model_lstm_single", [] { return gated_tensors(4, 1); }, gated<lstm>}};
-  for (const Model& model : loop_models()) models.push_back(model);
+      {"model_lstm_single", [] { return gated_tensors(4, 1); }, gated<lstm>},
+      {"model_lstm_wide", [] { return gated_tensors(4, 16, 256); }, gated<lstm>}};
+  for (const auto& more : {research_models(), loop_models()})
+    models.insert(models.end(), more.begin(), more.end());
   return models;
 }
 

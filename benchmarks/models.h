@@ -12,7 +12,8 @@ struct Model {
 };
 
 std::vector<Model> whole_models();
-/// The last of those.
+// Parts of those.
+std::vector<Model> research_models();
 std::vector<Model> loop_models();
 /// Past the size of lstm's own GPU kernels.
 Model wide_lstm();
@@ -20,10 +21,21 @@ Model wide_lstm();
 // On the best device.
 reel::Tensor normal(const reel::Shape& shape, double scale = 1);
 reel::Tensor constant(double value, const reel::Shape& shape);
+/// Scaled by its fan-in.
+reel::Tensor weight(const reel::Shape& shape);
 reel::NamedTensors gated_tensors(int64_t gates, int64_t batch, int64_t units = 32);
 /// The state is the four stages, and then the tanh of each.
 reel::Scanned moog_ladder(const reel::Tensor& x, const reel::Tensor& g, const reel::Tensor& r,
                           const reel::Tensors& state);
+
+/// What Mamba's selective scan takes: dt and u [B, T, E], b and c [B, T, N], and a [E, N].
+struct Selection {
+  reel::Tensor dt, u, b, c, a;
+};
+/// The loss of one block on x [B, T, D], with 16 states for each of 2 D channels.
+reel::Tensor mamba_block(reel::NamedTensors& t,
+                         const std::function<reel::Tensor(const Selection&)>& select);
+reel::NamedTensors mamba_tensors();
 
 /// Forward, backward and Adam, giving the loss. Audits are off.
 using ModelStep = reel::Graphed<std::function<reel::Tensor()>>;

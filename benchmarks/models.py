@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from loop_models import LOOPS, ladder
+from loop_models import LOOPS, ladder, mamba_scanned
+from research_models import IN_TORCH, stft_loss
 
 Tensors = dict[str, Any]
 Model = Callable[[Any, Tensors], Any]
 
 AMP_DILATIONS = [1, 3, 7, 17, 41, 101, 239] * 2 + [1, 13] + [1, 3, 7, 17, 41, 101, 239]
-RESOLUTIONS = [(1024, 120, 600), (2048, 240, 1200), (512, 50, 240)]
 
 
 def mse(prediction: Any, target: Any) -> Any:
@@ -53,12 +53,7 @@ def synth(ops: Any, t: Tensors) -> Any:
 
 
 def spectral(ops: Any, t: Tensors) -> Any:
-    x, total = ops.tanh(t["x"] * t["p.drive"]) * t["p.gain"], 0
-    for resolution in RESOLUTIONS:
-        got, wanted = (ops.at_least(ops.power(v, *resolution), 1e-8) for v in (x, t["y"]))
-        convergence = (mse(got**0.5, wanted**0.5) / wanted.mean()) ** 0.5
-        total = total + convergence + abs(ops.log(got / wanted)).mean() / 2
-    return total / len(RESOLUTIONS)
+    return stft_loss(ops, ops.tanh(t["x"] * t["p.drive"]) * t["p.gain"], t["y"])
 
 
 def shaper(ops: Any, t: Tensors) -> Any:
@@ -85,10 +80,12 @@ def gru(ops: Any, t: Tensors) -> Any:
 
 MODELS: dict[str, Model] = {
     f"model_{model.__name__}": model
-    for model in [wavenet, amp, compressor, synth, spectral, shaper, lru, lstm, gru, *LOOPS]
+    for model in [wavenet, amp, compressor, synth, spectral, shaper, lru, lstm, gru]
+    + IN_TORCH
+    + LOOPS
 }
 # The peers always use their layer or their scan, which is far quicker for them than unrolling.
-MODELS |= dict.fromkeys(["model_lstm_unrolled", "model_lstm_single", "model_lstm_scanned"], lstm)
-MODELS["model_ladder_single"] = ladder
+MODELS |= {f"model_lstm_{kind}": lstm for kind in ("unrolled", "single", "wide", "scanned")}
+MODELS |= {"model_ladder_single": ladder, "model_mamba": mamba_scanned}
 RECURRENT = [compressor, lru]
 GATED = [lstm, gru]

@@ -121,7 +121,7 @@ if(REEL_EMULATE_CUDA)
   target_compile_definitions(reel_emulator_tests PRIVATE REEL_TEST_EMULATED)
   add_test(NAME emulator COMMAND reel_emulator_tests --gtest_brief=1)
 
-  set(rows gpu_rows.cpp loop_models.cpp models.cpp workloads.cpp)
+  set(rows gpu_rows.cpp loop_models.cpp models.cpp research_models.cpp workloads.cpp)
   list(TRANSFORM rows PREPEND ../benchmarks/)
   reel_unite_by_folder(rows)
   add_executable(reel_gpu_count EXCLUDE_FROM_ALL gpu_budget/count.cpp ${rows})
