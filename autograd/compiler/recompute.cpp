@@ -28,8 +28,7 @@ double cost_of_map(const Node& node) {
                 Abs, Relu>(node.function))
     return 2 * width;
   // These may call the C library for each element.
-  if (is_complex(node.dtype) || is_one_of<Power, BaseGradient, ExponentGradient>(node.function))
-    return 400;
+  if (is_one_of<Power, BaseGradient, ExponentGradient>(node.function)) return 400;
   return (is_one_of<Divide, NumeratorGradient, Sqrt>(node.function) ? 8 : 16) * width;
 }
 

@@ -94,7 +94,7 @@ Tensor softmax(const Tensor& x, Axis along) {
         "softmax", logits, y,
         [axis, saved = Saved(y), rest = parts.rest()](const Tensor& g) {
           const Tensor pulls = pulls_of<fn::SoftmaxTerms>(g, *saved, axis, rest, 1);
-          return map<fn::SoftmaxGradient>(g.dtype(), {g, *saved, pulls});
+          return map<fn::SoftmaxGradient>(g.dtype(), {g, *saved, real(pulls), imag(pulls)});
         },
         [axis](const Motion& m) { return m.y() * less_its_mean(m.dx(), m.y(), axis); });
   }

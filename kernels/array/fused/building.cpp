@@ -12,6 +12,32 @@ void set_layout(Fused& program, Instruction& instruction, int operand, const Lay
     program.axes[program.axis_count++] = {layout.sizes[axis], layout.strides[0][axis]};
 }
 
+// A cheap map with one user runs within that user's loop, where there is a loop for the pair.
+void join_pairs(Fused& program) {
+  const std::span instructions(program.instructions, program.size);
+  uint8_t uses[Instruction::kNone + 1] = {};
+  for (const Instruction& each : instructions) {
+    for (const uint8_t input : each.inputs) ++uses[input];
+  }
+  for (Instruction& outer : instructions) {
+    const bool commutes = outer.function == MapFunctions::index_of<fn::Add>() ||
+                          outer.function == MapFunctions::index_of<fn::Multiply>();
+    for (int k = 0; k < kMaxMapInputs && outer.opcode == Opcode::Map; ++k) {
+      if (outer.inputs[k] == Instruction::kNone) break;
+      Instruction& inner = instructions[outer.inputs[k]];
+      const int place = commutes ? 0 : k;
+      if (inner.opcode != Opcode::Map || uses[outer.inputs[k]] > 1 ||
+          inner.joined != Instruction::kNone || inner.dtype() != outer.dtype() ||
+          find_joined_loop(outer.function, place, inner.function, outer.dtype()) == nullptr)
+        continue;
+      std::swap(outer.inputs[place], outer.inputs[k]);
+      outer.joined = static_cast<uint8_t>(place);
+      inner.slot = Instruction::kNone;
+      break;
+    }
+  }
+}
+
 }  // namespace
 
 void Fused::start(int64_t indices) {
@@ -54,13 +80,15 @@ void Fused::add_sum(Opcode opcode, uint8_t value, int operand, DType result, dou
 
 // On the CPU, loads and constants have room of their own, where they stay from block to block.
 bool Fused::finish(bool is_for_gpu) {
+  if (!is_for_gpu && size > 3) join_pairs(*this);
   const auto takes_slot = [&](const Instruction& each) {
-    return !each.is_output() && (is_for_gpu || each.opcode >= Opcode::Map);
+    return !each.is_output() && !each.runs_within_another() &&
+           (is_for_gpu || each.opcode >= Opcode::Map);
   };
   uint8_t last_use[kMostInstructions];
   for (int i = 0; i < size; ++i) {
     last_use[i] = static_cast<uint8_t>(i);
-    for (const uint8_t input : instructions[i].inputs) {
+    for (const uint8_t input : inputs_of_loop(instructions[i])) {
       if (input != Instruction::kNone) last_use[input] = last_use[i];
     }
   }
@@ -75,12 +103,23 @@ bool Fused::finish(bool is_for_gpu) {
       slot_bytes = std::max(slot_bytes, static_cast<int>(size_of(each.result())));
     }
     // These are freed last, since a loop's result must not share memory with its inputs.
-    for (const uint8_t input : each.inputs) {
+    for (const uint8_t input : inputs_of_loop(each)) {
       if (input != Instruction::kNone && last_use[input] == i && takes_slot(instructions[input]))
         taken &= ~(uint64_t{1} << instructions[input].slot);
     }
   }
   return is_for_gpu || Workspace(*this).longest_block() >= Workspace::kShortestBlock;
+}
+
+std::array<uint8_t, kMaxMapInputs> Fused::inputs_of_loop(const Instruction& instruction) const {
+  std::array inputs = std::to_array(instruction.inputs);
+  if (instruction.joined == Instruction::kNone) return inputs;
+  inputs = std::to_array(instructions[inputs[instruction.joined]].inputs);
+  auto next = std::ranges::find(inputs, Instruction::kNone);
+  for (int k = 0; k < kMaxMapInputs && instruction.inputs[k] != Instruction::kNone; ++k) {
+    if (k != instruction.joined) *next++ = instruction.inputs[k];
+  }
+  return inputs;
 }
 
 Layout<1> Fused::layout_of(const Instruction& instruction) const {

@@ -55,16 +55,18 @@ class Interpreter {
       const int64_t bytes = size_of(each.result());
       Step& step = steps_[i];
       step.opcode = each.opcode;
-      for (int k = 0; k < kMaxMapInputs && each.inputs[k] != Instruction::kNone; ++k)
-        step.inputs[k] = &steps_[each.inputs[k]].value;
+      if (each.runs_within_another()) continue;
+      if (each.opcode != Opcode::Constant) running_[running_count_++] = &step;
+      const auto inputs = program.inputs_of_loop(each);
+      for (int k = 0; k < kMaxMapInputs && inputs[k] != Instruction::kNone; ++k)
+        step.inputs[k] = &steps_[inputs[k]].value;
       if (each.opcode == Opcode::Constant) {
-        step.value = {fill(take(kMapChunk * bytes), each), 0};
+        step.value = {fill(take(kMapChunk * bytes), each), MapInput::kNumber};
       } else if (each.opcode == Opcode::Map || each.opcode == Opcode::Cast) {
-        step.loop = each.opcode == Opcode::Map ? find_map_loop(each.function, each.dtype())
-                                               : find_cast_loop(each.result(), each.dtype());
+        step.loop = loop_of(each);
         step.room = room_ + each.slot * traversal.block * program.slot_bytes;
         step.operand = nullptr;
-        step.value.step = kMapChunk;
+        step.value.mask = MapInput::kDense;
       } else if (each.is_sum()) {
         step.room = take(traversal.block * sizeof(double));
         sums_[each.slot] = {find_sum_loops(each), reinterpret_cast<double*>(step.room),
@@ -105,6 +107,13 @@ class Interpreter {
     BlockOperand* operand;  // for a map or cast, the store that it may write straight to
     Summation* sum;
   };
+
+  MapLoop loop_of(const Instruction& each) const {
+    if (each.opcode == Opcode::Cast) return find_cast_loop(each.result(), each.dtype());
+    if (each.joined == Instruction::kNone) return find_map_loop(each.function, each.dtype());
+    return find_joined_loop(each.function, each.joined,
+                            program_.instructions[each.inputs[each.joined]].function, each.dtype());
+  }
 
   const void* fill(char* room, const Instruction& constant) const {
     find_move_loop(size_of(constant.result()))(
@@ -162,7 +171,8 @@ class Interpreter {
   }
 
   void run_block(int64_t begin, int64_t count) {
-    for (Step& step : std::span(steps_, program_.size)) {
+    for (Step* running : std::span(running_, running_count_)) {
+      Step& step = *running;
       if (step.opcode == Opcode::Map || step.opcode == Opcode::Cast) {
         char* place = step.operand != nullptr ? step.operand->place_of(begin, count) : nullptr;
         step.value.data = place = place != nullptr ? place : step.room;
@@ -173,7 +183,7 @@ class Interpreter {
         const void* values = step.inputs[0]->data;
         if (step.operand->place_of(begin, count) != values)
           step.operand->store(values, begin, count);
-      } else if (step.opcode != Opcode::Constant) {
+      } else {
         add_terms(*step.sum, step.inputs[0]->data, count);
       }
     }
@@ -191,8 +201,9 @@ class Interpreter {
   const Fused& program_;
   const Traversal& traversal_;
   int64_t longest_, slabs_ = 0, width_ = 0, phase_ = 0;
-  int long_rowed_count_ = 0;
+  int long_rowed_count_ = 0, running_count_ = 0;
   Step steps_[Fused::kMostInstructions];
+  Step* running_[Fused::kMostInstructions];
   BlockOperand operands_[Fused::kMostOperands];
   BlockOperand* long_rowed_[Fused::kMostOperands];
   Summation sums_[Fused::kMostSums];

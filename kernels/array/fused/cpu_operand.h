@@ -43,12 +43,12 @@ class BlockOperand {
 
   MapInput load(int64_t begin, int64_t count, int64_t longest_block) {
     if (const char* place = is_overwritten_ ? nullptr : place_of(begin, count))
-      return {place, kMapChunk};
+      return {place};
     if (step_ == 0 && count <= width_ && count <= left_in_row(begin)) {
       if (repeated_ != row_)
         move({room_, row_, 1, must_be_dense_ ? longest_block : kMapChunk, 0, 1, 0, 0});
       repeated_ = row_;
-      return {room_, must_be_dense_ ? kMapChunk : 0};
+      return {room_, must_be_dense_ ? MapInput::kDense : MapInput::kNumber};
     }
     if (last_ == 1 && axes_[0].stride == 0 && width_ <= kMapChunk)
       return load_pattern(begin, longest_block);
@@ -56,7 +56,7 @@ class BlockOperand {
     for_each_rectangle(begin, count, [&](char* place, int64_t done, int64_t rows, int64_t width) {
       move({room_ + done * bytes_, place, rows, width, width, 1, row_stride(), step_});
     });
-    return {room_, kMapChunk};
+    return {room_};
   }
 
   void store(const void* values, int64_t begin, int64_t count) {
@@ -94,14 +94,14 @@ class BlockOperand {
   MapInput load_pattern(int64_t begin, int64_t longest_block) {
     const bool fits_chunks = quotient(kMapChunk, width_) * width_ == kMapChunk && !must_be_dense_;
     if (repeated_ != room_) {
-      const int64_t needed = (fits_chunks ? kMapChunk : longest_block) + width_;
+      const int64_t needed = (fits_chunks ? std::min(2 * kMapChunk, longest_block) : longest_block) + width_;
       const int64_t turns = quotient(needed, width_), rest = needed - turns * width_;
       move({room_, data_, turns, width_, width_, 1, 0, step_});
       if (rest > 0) move({room_ + turns * width_ * bytes_, data_, 1, rest, 0, 1, 0, step_});
       repeated_ = room_;
     }
     return {room_ + (begin - quotient(begin, width_) * width_) * bytes_,
-            fits_chunks ? 0 : kMapChunk};
+            fits_chunks ? MapInput::kPattern : MapInput::kDense};
   }
 
   template <class Visit>

@@ -41,7 +41,9 @@ struct Instruction {
   uint8_t slot;  // where its result is kept; for a sum, which sum it is
   /// A load must be copied at once if the program later writes over it.
   uint8_t is_overwritten;
-  uint8_t unused;
+  /// On the CPU, for a map: the input whose own map runs within this one's loop, or kNone. That
+  /// map has no slot.
+  uint8_t joined;
 
   Instruction() = default;
   Instruction(Opcode code, DType result, DType own, int number = 0)
@@ -55,12 +57,13 @@ struct Instruction {
         rank(0),
         slot(0),
         is_overwritten(0),
-        unused(0) {}
+        joined(kNone) {}
 
   REEL_HD DType result() const { return static_cast<DType>(result_type); }
   REEL_HD DType dtype() const { return static_cast<DType>(own_type); }
   REEL_HD bool is_sum() const { return opcode >= Opcode::Sum; }
   REEL_HD bool is_output() const { return opcode >= Opcode::Store; }
+  bool runs_within_another() const { return opcode == Opcode::Map && slot == kNone; }
 };
 
 struct Fused {
@@ -97,6 +100,8 @@ struct Fused {
   /// Gives each value a slot. False if the device has no room for them.
   bool finish(bool is_for_gpu);
 
+  /// With a joined map's inputs in place of its result.
+  std::array<uint8_t, kMaxMapInputs> inputs_of_loop(const Instruction& instruction) const;
   Layout<1> layout_of(const Instruction& instruction) const;
   /// Without sums, each thread takes that many indices.
   Walk walk_on_gpu(int64_t steps) const;

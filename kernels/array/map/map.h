@@ -82,11 +82,14 @@ const MapTypes& map_types(int function, DType dtype);
 /// A CPU loop takes its inputs in chunks of this many elements.
 inline constexpr int64_t kMapChunk = 64;
 
-/// The step from chunk to chunk is kMapChunk for a dense array. It is 0 for a number or a short
-/// pattern, which so needs room for one chunk only.
+/// Element i of an input is data[i & mask], and a chunk may be read from any element on.
 struct MapInput {
+  static constexpr int64_t kDense = -1;
+  static constexpr int64_t kNumber = 0;                ///< one chunk of equal elements
+  static constexpr int64_t kPattern = kMapChunk - 1;  ///< two equal chunks
+
   const void* data;
-  int64_t step;
+  int64_t mask = kDense;
 };
 
 /// Computes `count` dense results on the CPU, with its best instruction set. An element's result
@@ -94,6 +97,10 @@ struct MapInput {
 using MapLoop = void (*)(void* result, const MapInput* const* inputs, int64_t count);
 MapLoop find_map_loop(int function, DType dtype);
 MapLoop find_cast_loop(DType to, DType from);
+
+/// The loop of `outer` with the result of `inner` as its input number `place`, or null. It saves a
+/// pass through the cache, and takes inner's inputs and then outer's others.
+MapLoop find_joined_loop(int outer, int place, int inner, DType dtype);
 
 struct Map {
   struct Operands : Named {

@@ -57,6 +57,17 @@ HWY_INLINE V log_in_base(D d, V x) {
   return hn::MulAdd(exponent, hn::Set(d, T(Base::kLogOfTwo)), rest);
 }
 
+struct BaseE {
+  static constexpr double kLogOfE = 1, kLogOfTwo = kLnTwo<float>[0],
+                          kLogOfTwoRest = (kLnTwo<double>[0] - kLogOfTwo) + kLnTwo<double>[1];
+};
+
+/// For a positive normal x.
+template <class D, class V>
+HWY_INLINE V natural_log(D d, V x) {
+  return log_in_base<BaseE>(d, x);
+}
+
 /// A positive float's power is found in double. The C library takes all others, lane by lane.
 template <class D, class V>
 HWY_INLINE V pow(D d, V base, V exponent) {

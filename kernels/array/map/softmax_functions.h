@@ -50,8 +50,8 @@ REEL_FUNCTION(LogSoftmaxTerms, "log_softmax_backward", Floating, T, (T g, T y),
 REEL_FUNCTION(Pulls, "softmax_backward", Floating, Complex<T>, (T others, T confident, T rest, T divisor),
               {chain_divided(others + confident, divisor),
                chain_divided(chain(confident, rest) - others, divisor)});
-REEL_FUNCTION(SoftmaxGradient, "softmax_backward", Floating, T, (T g, T y, Complex<T> pulls),
-              chain(is_confident(y) ? pulls.im : g - pulls.re, y));
+REEL_FUNCTION(SoftmaxGradient, "softmax_backward", Floating, T, (T g, T y, T given_up, T left),
+              chain(is_confident(y) ? left : g - given_up, y));
 REEL_FUNCTION(LogSoftmaxGradient, "log_softmax_backward", Floating, T, (T g, T y, T power, Complex<T> pulls),
               is_confident_log(y) ? pulls.im : g - chain(pulls.re, power));
 // clang-format on

@@ -13,10 +13,12 @@ namespace reel::detail::HWY_NAMESPACE::math {
 
 /// The coefficients start with the highest order.
 template <class D, class V, size_t kCount>
-HWY_INLINE V polynomial(D d, V x, const std::array<double, kCount>& coefficients) {
-  V total = hn::Set(d, coefficients[0]);
+HWY_INLINE V polynomial(D d, V x, const std::array<double, kCount>& coefficients,
+                        double factor = 1) {
+  V total = hn::Set(d, factor * coefficients[0]);
   REEL_SIMD_UNROLL
-  for (size_t i = 1; i < kCount; ++i) total = hn::MulAdd(total, x, hn::Set(d, coefficients[i]));
+  for (size_t i = 1; i < kCount; ++i)
+    total = hn::MulAdd(total, x, hn::Set(d, factor * coefficients[i]));
   return total;
 }
 
@@ -34,10 +36,10 @@ HWY_INLINE V atan2(D d, V y, V x) {
   return hn::CopySign(hn::IfThenElse(points_left, pi - angle, angle), y);
 }
 
-/// erfc(a) exp(a^2), for a >= 0. The polynomials are Chebyshev fits of that times a + 3, in
+/// factor erfc(a) exp(a^2), for a >= 0. The polynomials are Chebyshev fits of that times a + 3, in
 /// (a - 3) / (a + 3), up to where erfc vanishes.
 template <class D, class V>
-HWY_INLINE V scaled_erfc(D d, V a) {
+HWY_INLINE V scaled_erfc(D d, V a, double factor = 1) {
   static constexpr std::array kSingle{
       -0.000333150355, -0.000497142238, 0.00307963215, -0.00121720932, -0.0268374257,
       0.119527078,     -0.310466518,    0.590228447,   -0.883394464,   1.07400691};
@@ -52,8 +54,8 @@ HWY_INLINE V scaled_erfc(D d, V a) {
       -0.88339445316988376,   1.0740069070883397};
   a = hn::Min(a, hn::Set(d, kIsSingle<D> ? 10.5 : 27.5));
   const V share = hn::Set(d, 1) / (a + hn::Set(d, 3)), ratio = (a - hn::Set(d, 3)) * share;
-  if constexpr (kIsSingle<D>) return share * polynomial(d, ratio, kSingle);
-  return share * polynomial(d, ratio, kDouble);
+  if constexpr (kIsSingle<D>) return share * polynomial(d, ratio, kSingle, factor);
+  return share * polynomial(d, ratio, kDouble, factor);
 }
 
 template <class D, class V>
@@ -74,8 +76,8 @@ HWY_INLINE V erf(D d, V x) {
 
 template <class D, class V>
 HWY_INLINE V normal_share_below(D d, V x) {
-  const V tail = decay(d, x * x * hn::Set(d, 0.5)) * hn::Set(d, 0.5) *
-                 scaled_erfc(d, hn::Abs(x) * hn::Set(d, fn::kRootOfHalf));
+  const V tail = decay(d, x * x * hn::Set(d, 0.5)) *
+                 scaled_erfc(d, hn::Abs(x) * hn::Set(d, fn::kRootOfHalf), 0.5);
   return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Set(d, 1) - tail);
 }
 

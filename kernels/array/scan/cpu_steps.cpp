@@ -161,7 +161,10 @@ HWY_INLINE bool multiply_tile(const SmallProduct& product, int64_t row, int64_t 
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
   for (int64_t left = product.length; left > 0; --left, a += a_step, b += inner) {
     REEL_SIMD_UNROLL
-    for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(d, b + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) {
+      right[v] = hn::LoadU(d, b + v * kLanes);
+      REEL_KEEP_IN_REGISTER(right[v]);
+    }
     REEL_SIMD_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {
       auto& sum = sums[i / kVectors][i % kVectors];

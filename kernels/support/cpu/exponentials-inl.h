@@ -44,6 +44,10 @@ inline constexpr hn::TFromD<D> kExpVanishes = kIsSingle<D> ? -104 : -746;
 template <class D>
 inline constexpr hn::TFromD<D> kExpOverflows = kIsSingle<D> ? 89 : 710;
 
+/// Within this of zero, exp is a normal number.
+template <class D>
+inline constexpr hn::TFromD<D> kExpIsNormal = kIsSingle<D> ? 87 : 708;
+
 /// Beyond this, tanh rounds to 1 and expm1 of the negative to -1.
 inline constexpr int kSaturated = 40;
 
@@ -87,7 +91,18 @@ struct ReducedExp {
         hn::MulAdd(taylor_terms<3, kLast>(d, square), rest, taylor_terms<2, kLast>(d, square));
     excess = hn::MulAdd(tail, square, rest);
   }
+
+  /// 2^twos, if the offset is the exponent's bias.
+  HWY_INLINE V power() const {
+    return hn::BitCast(
+        D(), hn::ShiftLeft<kFractionBits<D>>(hn::BitCast(hn::RebindToUnsigned<D>(), rounded)));
+  }
 };
+
+template <class D, class V>
+HWY_INLINE bool is_usual(D d, V x) {
+  return hn::AllTrue(d, hn::Lt(hn::Abs(x), hn::Set(d, kExpIsNormal<D>)));
+}
 
 /// exp(x) for x up to kExpOverflows, or NaN. Highway's turns NaN into 0, and is too slow for the
 /// gradients that need it.
@@ -108,9 +123,15 @@ HWY_INLINE V bounded_exp(D d, V x) {
     return V{_mm512_maskz_scalef_pd(hn::Not(vanishes).raw, near_one.raw, parts.twos.raw)};
   }
 #else
-  // The power of two is applied in halves, each of which is a normal number.
-  const ReducedExp<D, 2 * kExponentBias<hn::TFromD<D>>> parts(d, hn::IfThenZeroElse(vanishes, x));
-  const auto whole = hn::BitCast(hn::RebindToUnsigned<D>(), parts.rounded),
+  // Outside the usual range the power of two is applied in halves, each of which is normal.
+  constexpr int kBias = kExponentBias<hn::TFromD<D>>;
+  if (HWY_LIKELY(is_usual(d, x))) {
+    const ReducedExp<D, kBias> parts(d, x);
+    return hn::MulAdd(parts.excess, parts.power(), parts.power());
+  }
+  const ReducedExp<D, kBias> parts(d, hn::IfThenZeroElse(vanishes, x));
+  const hn::RebindToUnsigned<D> words;
+  const auto whole = hn::Add(hn::BitCast(words, parts.rounded), hn::Set(words, kBias)),
              half = hn::ShiftRight<1>(whole);
   const V first = hn::BitCast(d, hn::ShiftLeft<kFractionBits<D>>(half));
   const V second = hn::BitCast(d, hn::ShiftLeft<kFractionBits<D>>(hn::Sub(whole, half)));
@@ -120,6 +141,7 @@ HWY_INLINE V bounded_exp(D d, V x) {
 
 template <class D, class V>
 HWY_INLINE V exp(D d, V x) {
+  if (HWY_TARGET > HWY_AVX3 && HWY_LIKELY(is_usual(d, x))) return bounded_exp(d, x);
   const V limit = hn::Set(d, kExpOverflows<D>);
   return bounded_exp(d, hn::IfThenElse(hn::Gt(x, limit), limit, x));
 }
@@ -142,8 +164,7 @@ HWY_INLINE V tanh(D d, V x) {
   const V twice = hn::Abs(hn::Add(x, x)), limit = hn::Set(d, kSaturated);
   const ReducedExp<D, kExponentBias<hn::TFromD<D>>> parts(
       d, hn::IfThenElse(hn::Gt(twice, limit), limit, twice));
-  const V power = hn::BitCast(
-      d, hn::ShiftLeft<kFractionBits<D>>(hn::BitCast(hn::RebindToUnsigned<D>(), parts.rounded)));
+  const V power = parts.power();
   const V grown = hn::MulAdd(parts.excess, power, hn::Sub(power, hn::Set(d, 1)));
   return hn::CopySignToAbs(hn::Div(grown, hn::Add(grown, hn::Set(d, 2))), x);
 }
