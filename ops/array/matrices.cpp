@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 
+#include "autograd/tape/arithmetic.h"
 #include "autograd/tape/taping.h"
 #include "core/launch/launch.h"
 #include "core/tensor/copy.h"
@@ -80,6 +81,11 @@ Tensor product_of(const Tensor& a, const Tensor& b, GradientFactor gradient) {
   const int64_t rows = a.shape()[-2], depth = a.shape()[-1], columns = b.shape()[-1];
   shape.push_back(rows);
   shape.push_back(columns);
+  // An outer product is a broadcast one, which a graph can fuse.
+  if (depth == 1) {
+    if (gradient == GradientFactor::Neither) return map<fn::Multiply>(a.dtype(), {a, b});
+    return gradient == GradientFactor::A ? chain(a, b) : chain(b, a);
+  }
   Tensor c = allocate("matmul", shape, a.options());
   const int64_t parts = parts_of_depth(c, depth), each = depth / parts;
   if (parts == 1) {
@@ -93,9 +99,10 @@ Tensor product_of(const Tensor& a, const Tensor& b, GradientFactor gradient) {
   launch_product(c, transpose(reshape(slice(left, 1, 0, done), {rows, parts, each}), 0, 1),
                  reshape(slice(right, 0, 0, done), {parts, each, columns}), gradient);
   c = sum(c, 0);
-  if (done < depth)
-    c = c + product_of(slice(left, 1, done, depth), slice(right, 0, done, depth), gradient);
-  return reshape(c, shape);
+  if (done == depth) return reshape(c, shape);
+  Tensor rest = allocate("matmul", shape, a.options());
+  launch_product(rest, slice(left, 1, done, depth), slice(right, 0, done, depth), gradient);
+  return rest + c;
 }
 
 // The gradient transposed(left) right, for a factor that was broadcast from `batch`. Unless a

@@ -55,7 +55,8 @@ Tensor taped_solution(const Tensor& a, const Tensor& b) {
         if (g[0].numel() == 0) return {zeros_like(*matrix), g[0]};
         // A column without a gradient gives none, even where the system holds a NaN.
         const Tensor is_used = max(g[0] != 0, -2, true);
-        const Tensor db = where(is_used, solved(adjoint(*matrix), g[0], true), 0);
+        const Tensor db =
+            where(is_used, conj(solved(transpose(*matrix, -1, -2), conj(g[0]), true)), 0);
         return {needs[0] ? matmul(-db, adjoint(where(is_used, *solution, 0))) : Tensor(), db};
       },
       [](const Motion& m) {

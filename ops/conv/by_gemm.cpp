@@ -42,6 +42,8 @@ void for_each_piece(const ConvShape& shape, Options options, Visit visit) {
   const int64_t bytes = options.device.is_cuda() ? 128 << 20 : 8 << 20;
   const int64_t column = shape.groups * shape.channels * shape.taps;
   const int64_t fitting = std::max(kFewestColumns, bytes / size_of(options.dtype) / column);
+  if (shape.is_pointwise() && shape.count >= shape.outputs)
+    return visit(Piece{shape, 0, shape.batch, 0, shape.count});
   const int64_t count = ceil_div(shape.count, ceil_div(shape.count, fitting));
   // Each row of a piece has its own product for the weights' gradient, which must fit too.
   const int64_t rows = std::max<int64_t>(1, fitting / std::max(shape.count, shape.outputs));
@@ -74,6 +76,11 @@ Tensor y_by_gemm(const ConvShape& shape, ConvTensors& given, const Tensor& bias)
 }
 
 Tensor x_by_gemm(const ConvShape& shape, ConvTensors& given, const Tensor& bias) {
+  if (shape.is_pointwise()) {
+    const Tensor y = Piece{shape, 0, shape.batch, 0, shape.count}.of_y(given.y);
+    return plus_bias(
+        reshape(multiplied(transpose(as_matrices(shape, given.w), 1, 2), y), x_shape(shape)), bias);
+  }
   const Tensor x = zeros(x_shape(shape), given.y.options());
   for_each_piece(shape, x.options(), [&](const Piece& piece) {
     const Overlaps overlaps{piece.rows * shape.groups * shape.channels,

@@ -16,14 +16,14 @@ struct Rates {
   double transform_call;
   int64_t largest_cached_fft;
 };
-constexpr Rates kCpu{1000, 0.06, 0.0115, 0.0145, 0.0125, 0.2, 0.04, 60, 4096};
+constexpr Rates kCpu{1000, 0.06, 0.0115, 0.0145, 0.0105, 0.2, 0.04, 60, 4096};
 constexpr Rates kGpu{4000, 0.002, 8e-5, 1.6e-4, 4e-5, 2e-3, 2e-4, 0, 16384};
 
 // Sizes as doubles, whose products cannot overflow.
 struct Work {
   double batch, groups, channels, outputs, count, taps, stride, span, width;
   Rates rates;
-  bool on_gpu;
+  bool on_gpu, is_pointwise;
 
   Work(const ConvShape& s, Options options)
       : batch(s.batch),
@@ -36,7 +36,8 @@ struct Work {
         span(s.span()),
         width(size_of(real_dtype(options.dtype)) / 4.0),
         rates(options.device.is_cuda() ? kGpu : kCpu),
-        on_gpu(options.device.is_cuda()) {}
+        on_gpu(options.device.is_cuda()),
+        is_pointwise(s.is_pointwise()) {}
 
   static double padded(double size, double multiple) {
     return std::ceil(size / multiple) * multiple;
@@ -56,12 +57,14 @@ struct Work {
   }
 
   double gemm() const {
-    const double column = channels * taps * count * (stride > 1 ? 5 : 3);
+    const bool is_in_place = is_pointwise && !on_gpu;
+    const double column = channels * taps * count * (is_in_place ? 2 : stride > 1 ? 5 : 3);
     const double products = padded(outputs, 4) * channels * taps * padded(count, 8);
     return 4 * rates.command +
            width * batch * groups *
                (products * rates.gemm_product +
-                (column + outputs * channels * taps + 2 * outputs * count) * rates.element);
+                (column + outputs * channels * taps + (is_in_place ? 1 : 2) * outputs * count) *
+                    rates.element);
   }
 
   double fft(int64_t whole_size) const {

@@ -19,6 +19,8 @@ struct ConvShape {
   int64_t taps, stride, dilation, left;
 
   REEL_HD int64_t span() const { return (taps - 1) * dilation + 1; }
+  /// Then x is its own matrix of columns.
+  bool is_pointwise() const { return taps == 1 && stride == 1 && left == 0 && count == length; }
   REEL_HD int64_t weight_count() const { return groups * outputs * channels * taps; }
 
   /// A weight's gradient from results [begin, end) of all rows in turn, without the terms in which

@@ -60,7 +60,7 @@ HWY_NOINLINE void add_dots(ConvStage<T>& stage, const ConvTerms<T>& terms, Gradi
   const hn::ScalableTag<T> d;
   constexpr int64_t kLanes = hn::MaxLanes(d), kTile = DirectConvWeights::kTile;
   constexpr int kTerms = kOutputs == 1 ? 8 : 3;
-  RowPrefetcher<T> coming{g.first, kTile, g.pitch, kTile, kOutputs};
+  RowPrefetcher<T> coming{g.first, kTile, g.pitch, kTile, terms.first_weight == 0 ? kOutputs : 0};
   const int64_t blocks = ceil_div(terms.count, kTerms),
                 share = std::max(coming.share_for(blocks), stage.coming.share_for(blocks));
   alignas(64) T copied[kOutputs * kTile];
@@ -79,6 +79,8 @@ HWY_NOINLINE void add_dots(ConvStage<T>& stage, const ConvTerms<T>& terms, Gradi
     stage.coming.fetch(share);
     coming.fetch(share);
     if (first + 1 == terms.count) return add_block<T, kOutputs, 1>(terms, first, g);
+    if (first + kTerms / 2 + kTerms % 2 >= terms.count)
+      return add_block<T, kOutputs, kTerms / 2 + kTerms % 2>(terms, first, g);
     add_block<T, kOutputs, kTerms>(terms, first, g);
   }
 }

@@ -20,6 +20,18 @@ struct GemmShape {
   MatrixStrides a, b;
   int64_t c_row;      // c is row-major
   Layout<3> batches;  // of a, b and c
+
+  static constexpr int64_t kMostInLanes = 64;  // elements
+  /// Whether each matrix is one short run of memory, and the results follow each other.
+  bool has_small_dense_matrices() const {
+    const auto is_small = [](MatrixStrides strides, int64_t height, int64_t width) {
+      return height * width <= kMostInLanes &&
+             (height - 1) * strides.row + (width - 1) * strides.column < height * width;
+    };
+    return batches.rank == 1 && is_small(a, rows, depth) && is_small(b, depth, columns) &&
+           is_small({c_row, 1}, rows, columns) && batches.strides[2][0] == rows * columns;
+  }
+
 };
 
 /// A rectangle of one of the results.

@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "kernels/linear/solve/cpu.cpp"
 #include "kernels/support/cpu/each_target.h"
 
-#include "kernels/support/cpu/vectors-inl.h"
+#include "kernels/linear/solve/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace reel::detail::HWY_NAMESPACE {
@@ -164,19 +164,27 @@ void solve_item(const Solve& kernel, const Solve::Operands& operands, int64_t it
   });
 }
 
+void solve_part(const Solve& kernel, const Solve::Operands& operands, int64_t part, double* room) {
+  if (!kernel.suits_lanes()) return solve_item(kernel, operands, part, room);
+  with_wide_type(kernel.dtype, [&]<class Wide>() {
+    SystemsInLanes<Wide>(kernel, room).solve(operands, part * kGroupLanes);
+  });
+}
+
 }  // namespace reel::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace reel::detail {
 
-HWY_EXPORT(solve_item);
+HWY_EXPORT(solve_part);
 
 void Solve::cpu(const Operands& operands) const {
-  parallel_for(items(), grain_for(size * pitch() * (size + 16) / 4), [&](Range range) {
-    double* room = operands.scratch.as<double>() + slot_of(range, items()) * item_bytes() / 8;
-    for (int64_t item = range.begin; item < range.end; ++item)
-      HWY_DYNAMIC_DISPATCH(solve_item)(*this, operands, item, room);
+  const bool in_lanes = suits_lanes();
+  const int64_t count = in_lanes ? ceil_div(batches.count, kGroupLanes) : items();
+    parallel_for(count, grain_for(size * pitch() * (size + 16) / (in_lanes ? 2 : 4)), [&](Range range) {
+    double* room = operands.scratch.as<double>() + slot_of(range, count) * cpu_room_bytes() / 8;
+    for (int64_t item = range.begin; item < range.end; ++item) HWY_DYNAMIC_DISPATCH(solve_part)(*this, operands, item, room);
   });
 }
 

@@ -17,25 +17,48 @@ namespace reel::detail::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// Each round of unzipping rotates the bits of an element's index by one place.
+#if HWY_TARGET != HWY_SCALAR
+/// One round of a transposition, which deals two vectors out into two others. AVX2 is quick only
+/// within halves of a vector, so there the rounds interleave ever larger pieces.
+template <class D, class V>
+HWY_INLINE void deal(D d, [[maybe_unused]] size_t round, V a, V b, V& first, V& second) {
+  if constexpr (HWY_TARGET != HWY_AVX2 || sizeof(V) != 32) {
+    first = hn::ConcatEven(d, b, a);
+    second = hn::ConcatOdd(d, b, a);
+  } else if (round * sizeof(hn::TFromD<D>) == 16) {
+    first = hn::ConcatLowerLower(d, b, a);
+    second = hn::ConcatUpperUpper(d, b, a);
+  } else if (round == 2) {
+    const hn::Repartition<double, D> pairs;
+    first = hn::BitCast(d, hn::InterleaveLower(pairs, hn::BitCast(pairs, a), hn::BitCast(pairs, b)));
+    second = hn::BitCast(d, hn::InterleaveUpper(pairs, hn::BitCast(pairs, a), hn::BitCast(pairs, b)));
+  } else {
+    first = hn::InterleaveLower(d, a, b);
+    second = hn::InterleaveUpper(d, a, b);
+  }
+}
+#endif
+
 template <class D, class V, size_t kCount>
 HWY_INLINE void transpose_square([[maybe_unused]] D d, [[maybe_unused]] V (&rows)[kCount]) {
 #if HWY_TARGET != HWY_SCALAR
   REEL_SIMD_UNROLL
   for (size_t round = 1; round < kCount; round *= 2) {
-    V unzipped[kCount];
+    V dealt[kCount];
     REEL_SIMD_UNROLL
-    for (size_t i = 0; i < kCount / 2; ++i) {
-      unzipped[i] = hn::ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
-      unzipped[kCount / 2 + i] = hn::ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
-    }
+    for (size_t i = 0; i < kCount / 2; ++i)
+      deal(d, round, rows[2 * i], rows[2 * i + 1], dealt[i], dealt[kCount / 2 + i]);
     REEL_SIMD_UNROLL
-    for (size_t i = 0; i < kCount; ++i) rows[i] = unzipped[i];
+    for (size_t i = 0; i < kCount; ++i) rows[i] = dealt[i];
+  }
+  if constexpr (HWY_TARGET == HWY_AVX2 && kCount == 8) {
+    std::swap(rows[1], rows[2]);
+    std::swap(rows[5], rows[6]);
   }
 #endif
 }
 
-/// The sum of each vector's lanes, stored as whole vectors. Unzipping two and adding the halves
+/// The sum of each vector's lanes, stored as whole vectors. Dealing two out and adding the halves
 /// leaves one vector for both.
 template <class D, class V, size_t kCount, class T>
 HWY_INLINE void sum_lanes(D d, V (&vectors)[kCount], T* sums) {
@@ -46,8 +69,9 @@ HWY_INLINE void sum_lanes(D d, V (&vectors)[kCount], T* sums) {
     const size_t left = (kCount + done - 1) / done;
     REEL_SIMD_UNROLL
     for (size_t i = 0; i < left; i += 2) {
-      const V low = vectors[i], high = vectors[std::min(i + 1, left - 1)];
-      vectors[i / 2] = hn::ConcatEven(d, high, low) + hn::ConcatOdd(d, high, low);
+      V first, second;
+      deal(d, done, vectors[i], vectors[std::min(i + 1, left - 1)], first, second);
+      vectors[i / 2] = first + second;
     }
   }
 #endif
