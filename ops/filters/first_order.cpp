@@ -149,6 +149,12 @@ Filtered recur(const char* op, FirstOrderRule rule, const Tensor& input,
     values[k] = dense(given, is_complex(dtype) ? complex_dtype(own) : own);
   }
   FirstOrder kernel = describe(rule, signal, axis, values);
+  // On the CPU, wide rows stream past a dense coefficient faster than they pass through tiles.
+  if (!x.device().is_cuda() && kernel.slabs.inner % 32 == 0 && kernel.varies() &&
+      !kernel.streams() && rule != FirstOrderRule::Envelope && values[0].dtype() == dtype) {
+    values[0] = dense(broadcast_to(detach(values[0]), x.shape()));
+    kernel = describe(rule, signal, axis, values);
+  }
   for (int k = 0; k < 2; ++k) kernel.coefficients[k].constant = coefficients[k].number;
 
   const bool is_on_tape = is_taped(x, first, second, state);

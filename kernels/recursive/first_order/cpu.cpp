@@ -1,5 +1,5 @@
-// Where lanes are adjacent in memory and the coefficients constant, vectors stream straight through
-// the tensors. Otherwise groups of lanes, or of chunks of lanes, pass through transposed tiles.
+// Where lanes are adjacent in memory and the coefficients constant or dense, vectors stream
+// straight through the tensors. Otherwise groups of lanes, or of chunks of lanes, pass through transposed tiles.
 #include "core/launch/parallel.h"
 #include "core/platform/flush_subnormals.h"
 #include "kernels/recursive/first_order/cpu_steps.h"
@@ -22,7 +22,7 @@ void put_unless_null(void* array, int64_t index, Wide value) {
 template <class Wide>
 class StreamedSweep {
  public:
-  static constexpr int64_t kStrip = 256 / kWordsOf<Wide>;
+  static constexpr int64_t kWords = 1024, kWidestStrip = kWords / kWordsOf<Wide>;
 
   StreamedSweep(const Sweep& kernel, const Sweep::Arrays& operands, int64_t first_lane,
                 int64_t width)
@@ -31,7 +31,7 @@ class StreamedSweep {
         first_lane_(first_lane),
         width_(static_cast<int>(width)) {
     for (int i = 0; i < width_; ++i) set(state_, i, initial_state<Wide>(operands, first_lane + i));
-    for (int k = 0; k < (kernel.rule == FirstOrderRule::Envelope ? 2 : 1); ++k) {
+    for (int k = 0; k < (kernel.rule == FirstOrderRule::Envelope ? 2 : 1) && !kernel.varies(); ++k) {
       const Layout<1>& layout = kernel.coefficients[k].of_lane;
       int lane = 0;
       layout.for_each_run(first_lane, first_lane + width, [&](const auto& at, int64_t count) {
@@ -45,12 +45,14 @@ class StreamedSweep {
   }
 
   void run(RunFirstOrderSteps run_steps) {
-    constexpr int64_t kSteps = 4;
+    // Rows may be a power of two apart, and then more of them at once would evict each other.
+    const int64_t at_once = kernel_.varies() && width_ >= 128 ? 1 : 4;
+    const bool varies = kernel_.varies();
     const int64_t length = kernel_.slabs.length, inner = kernel_.slabs.inner;
     const int64_t first = kernel_.slabs.first_of(first_lane_), bytes = size_of(kernel_.dtype);
     const int64_t direction = kernel_.is_backward != 0 ? -1 : 1;
-    for (int64_t done = 0; done < length; done += kSteps) {
-      const int64_t steps = std::min(kSteps, length - done);
+    for (int64_t done = 0; done < length; done += at_once) {
+      const int64_t steps = std::min(at_once, length - done);
       const int64_t at = first + (direction < 0 ? length - done - steps : done) * inner;
       const auto moved = [&]<class T>(T* array) -> T* {
         return array != nullptr ? const_cast<char*>(static_cast<const char*>(array)) + at * bytes
@@ -59,18 +61,18 @@ class StreamedSweep {
       run_steps({width_,
                  steps,
                  inner,
-                 direction * 4 * kSteps * inner,
+                 direction * 4 * at_once * inner,
                  moved(operands_.input),
                  moved(operands_.output),
                  moved(operands_.gaps),
-                 {coefficients_[0], coefficients_[1]},
-                 {slopes_[0], slopes_[1]},
+                 {varies ? moved(operands_.coefficients[0]) : coefficients_[0], coefficients_[1]},
+                 {varies ? moved(operands_.slopes[0]) : slopes_[0], slopes_[1]},
                  state_,
                  nullptr});
     }
     for (int i = 0; i < width_; ++i) {
       put_unless_null(operands_.final, first_lane_ + i, get(state_, i));
-      for (int k = 0; k < 2; ++k) {
+      for (int k = 0; k < 2 && !varies; ++k) {
         if (operands_.slopes[k] != nullptr)
           static_cast<Wide*>(operands_.slopes[k])[first_lane_ + i] = get(slopes_[k], i);
       }
@@ -85,7 +87,7 @@ class StreamedSweep {
     return LaneArray<Wide>{words}.get(lane / kGroupLanes, lane % kGroupLanes);
   }
 
-  alignas(64) double state_[256], coefficients_[2][256], slopes_[2][256];
+  alignas(64) double state_[kWords], coefficients_[2][kWords], slopes_[2][kWords];
   const Sweep& kernel_;
   const Sweep::Arrays& operands_;
   int64_t first_lane_;
@@ -94,16 +96,18 @@ class StreamedSweep {
 
 template <class Wide>
 void stream_through(const Sweep& kernel, const Sweep::Arrays& operands, Share share) {
-  constexpr int64_t kStrip = StreamedSweep<Wide>::kStrip;
-  const int64_t inner = kernel.slabs.inner, strips = ceil_div(inner, kStrip);
+  // The hardware prefetches wide strips best, but each thread needs some.
+  int64_t strip = StreamedSweep<Wide>::kWidestStrip;
+  while (share.is_whole() && strip > 64 && kernel.slabs.lanes() < strip * max_workers()) strip /= 2;
+  const int64_t inner = kernel.slabs.inner, strips = ceil_div(inner, strip);
   const RunFirstOrderSteps run_steps = find_first_order_steps(kernel);
   parallel_for(share, kernel.slabs.outer * strips,
-               grain_for(kernel.slabs.length * std::min(inner, kStrip)), [&](Range range) {
+               grain_for(kernel.slabs.length * std::min(inner, strip)), [&](Range range) {
                  const FlushSubnormals flush;
                  for (int64_t item = range.begin; item < range.end; ++item) {
-                   const int64_t column = item % strips * kStrip;
+                   const int64_t column = item % strips * strip;
                    StreamedSweep<Wide>(kernel, operands, item / strips * inner + column,
-                                       std::min(kStrip, inner - column))
+                                       std::min(strip, inner - column))
                        .run(run_steps);
                  }
                });

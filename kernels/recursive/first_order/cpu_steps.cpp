@@ -56,12 +56,17 @@ struct Stepper {
     return real_pack<Wide>(1).plus(real_pack<Wide>(-1), p).times(x);
   }
 
+  HWY_INLINE static P coefficient(const FirstOrderSteps& run, int which, int64_t at, int64_t lane) {
+    if constexpr (kVaries) return load_pack<Wide, T>(run.coefficients[which], at);
+    return P::load(static_cast<const double*>(run.coefficients[which]) + lane);
+  }
+
   HWY_INLINE static void forward(const FirstOrderSteps& run, int64_t at, int64_t lane, P& state) {
     const P x = load_pack<Wide, T>(run.input, at), before = state;
-    const P p = P::load(run.coefficients[0] + (kVaries ? at : lane));
+    const P p = coefficient(run, 0, at, lane);
     state = weighted(p, x).plus(p, before);
     if constexpr (kIsEnvelope) {
-      const P release = P::load(run.coefficients[1] + (kVaries ? at : lane));
+      const P release = coefficient(run, 1, at, lane);
       state.re = hn::IfThenElse(hn::Gt(x.re, before.re), state.re,
                                 weighted(release, x).plus(release, before).re);
     }
@@ -74,19 +79,20 @@ struct Stepper {
     store_pack<T>(gap, run.gaps, at);
   }
 
-  HWY_INLINE static void put_slope(double* slopes, int64_t at, int64_t lane, P slope) {
+  HWY_INLINE static void put_slope(void* slopes, int64_t at, int64_t lane, P slope) {
     if (slopes == nullptr) return;
-    if constexpr (kVaries) return slope.store(slopes + at);
-    P::load(slopes + lane).plus(real_pack<Wide>(1), slope).store(slopes + lane);
+    if constexpr (kVaries) return store_pack<T>(slope, slopes, at);
+    double* sums = static_cast<double*>(slopes) + lane;
+    P::load(sums).plus(real_pack<Wide>(1), slope).store(sums);
   }
 
   HWY_INLINE static void backward(const FirstOrderSteps& run, int64_t at, int64_t lane, P& state) {
     const P u = load_pack<Wide, T>(run.input, at).plus(real_pack<Wide>(1), state);
     const P gap = run.gaps != nullptr ? load_pack<Wide, T>(run.gaps, at) : P::zero();
     const auto rose = hn::Lt(hn::CopySign(hn::Set(Doubles(), 1), gap.re), hn::Zero(Doubles()));
-    P p = P::load(run.coefficients[0] + (kVaries ? at : lane)).conjugate();
+    P p = coefficient(run, 0, at, lane).conjugate();
     if constexpr (kIsEnvelope)
-      p.re = hn::IfThenElse(rose, p.re, P::load(run.coefficients[1] + (kVaries ? at : lane)).re);
+      p.re = hn::IfThenElse(rose, p.re, coefficient(run, 1, at, lane).re);
     state = p.times(u).chained_to(u);
     if (run.gain != nullptr) return P::load(run.gain + lane).times(p).store(run.gain + lane);
     if (run.output != nullptr) store_pack<T>(weighted(p, u).chained_to(u), run.output, at);
@@ -150,7 +156,7 @@ RunFirstOrderSteps steps_for(const Sweep& kernel) {
     if (kernel.is_backward != 0) return &Chosen::template run_steps<true>;
     return &Chosen::template run_steps<false>;
   };
-  if constexpr (!kIsComplex<Wide>) {
+  if constexpr (!kIsComplex<Wide> && (!kVaries || std::is_same_v<T, double>)) {
     if (kernel.rule == FirstOrderRule::Envelope)
       return directed.template operator()<FirstOrderRule::Envelope>();
   }
@@ -162,16 +168,15 @@ RunFirstOrderSteps steps_for(const Sweep& kernel) {
 }  // namespace
 
 RunFirstOrderSteps find_steps(const Sweep& kernel) {
-  if (kernel.streams() && kernel.dtype != DType::Float64) {
-    if (kernel.dtype == DType::Float32) return steps_for<double, float, false>(kernel);
-    return kernel.dtype == DType::Complex64
-               ? steps_for<Complex<double>, Complex<float>, false>(kernel)
-               : steps_for<Complex<double>, Complex<double>, false>(kernel);
-  }
-  return with_wide_type(kernel.dtype, [&]<class Wide>() {
-    return kernel.varies() ? steps_for<Wide, double, true>(kernel)
-                           : steps_for<Wide, double, false>(kernel);
+  RunFirstOrderSteps found = nullptr;
+  const auto choose = [&]<class Wide, class T>() {
+    found = kernel.varies() ? steps_for<Wide, T, true>(kernel) : steps_for<Wide, T, false>(kernel);
+  };
+  with_inexact_type(kernel.dtype, [&]<class T>() {
+    if (kernel.streams()) return choose.template operator()<WideOf<T>, T>();
+    choose.template operator()<WideOf<T>, double>();
   });
+  return found;
 }
 
 }  // namespace reel::detail::HWY_NAMESPACE

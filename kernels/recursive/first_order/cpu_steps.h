@@ -15,8 +15,8 @@ struct FirstOrderSteps {
   int64_t ahead;   ///< how far on to prefetch, likewise
   const void* input;
   void *output, *gaps;
-  const double* coefficients[2];  ///< tiles if they vary, else by lane
-  double* slopes[2];              ///< likewise; those by lane are added to
+  const void* coefficients[2];  ///< arrays of steps if they vary, else by lane
+  void* slopes[2];                ///< likewise; those by lane are added to
   double* state;
   double* gain;  ///< if not null, is multiplied by each p, and nothing else is written but state
 };

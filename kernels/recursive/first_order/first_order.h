@@ -76,9 +76,20 @@ struct Sweep {
   }
 
   /// On the CPU: whether vectors of adjacent lanes can go straight through the tensors.
-  bool streams() const { return slabs.inner % 8 == 0 && !varies() && !sums_serially(); }
+  bool streams() const {
+    return slabs.inner % 8 == 0 && !sums_serially() && (!varies() || has_dense_coefficient());
+  }
+  /// Whether there is one coefficient, laid out as the signal is.
+  bool has_dense_coefficient() const {
+    const Layout<1> lanes({slabs.outer, slabs.inner}, {Shape{slabs.length * slabs.inner, 1}});
+    const FirstOrderCoefficient& p = coefficients[0];
+    return rule != FirstOrderRule::Envelope && p.dtype == dtype && p.step == slabs.inner &&
+           p.of_lane.of(0) == lanes.of(0);
+  }
   /// For operands of which the third and fourth are the coefficients.
-  Slicing slicing() const { return {streams() ? slabs.outer : 1, ~uint64_t{0b1100}}; }
+  Slicing slicing() const {
+    return {streams() ? slabs.outer : 1, ~uint64_t{varies() ? 0U : 0b1100U}};
+  }
 
   /// Sets chunk_length.
   void cut_into_chunks(bool on_gpu) {

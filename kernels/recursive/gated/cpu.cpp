@@ -15,16 +15,17 @@ HWY_BEFORE_NAMESPACE();
 namespace reel::detail::HWY_NAMESPACE {
 namespace {
 
-// What both directions share. The packed weight is [block of units][k][gate][lane].
+// What both directions share. The packed weight is [block of units][gate][k][unit in the block].
 template <class T, GatedCell kCell>
 struct Team {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
   static constexpr int64_t kWidth = hn::MaxLanes(D());
   static constexpr int kGates = gates_of(kCell), kSlopes = slopes_of(kCell);
-  static constexpr int kTogether = kWidth == 1 ? 1 : REEL_HAS_MANY_REGISTERS ? 4 : 2;
+  static constexpr int kVectors = kWidth < 16 ? 2 : 1;
+  static constexpr int64_t kBlock = kVectors * kWidth;
   static constexpr bool kIsLstm = kCell == GatedCell::Lstm;
-  static constexpr int kCellPlane = 2, kSumsPlane = 3;
+  static constexpr int kCellPlane = 2, kSumsPlane = 3, kProductsPlane = 3 + kGateSums;
 
   GatedShape shape;
   int64_t pitch;
@@ -53,31 +54,59 @@ struct Team {
     store_first(values, D(), at, shape.units - u);
   }
 
-  // Adds the block's weights times factors(member, gate)[k] to the sum of each member and gate.
-  template <int kMembers, class Factors>
-  HWY_INLINE void add_products(V (&sums)[kMembers][kGates], int64_t u, Factors factors) const {
-    const T* weights = packed + u * shape.units * kGates;
-    for (int64_t k = 0; k < shape.units; ++k, weights += kGates * kWidth) {
-      V row[kGates];
-      REEL_SIMD_UNROLL
-      for (int gate = 0; gate < kGates; ++gate) row[gate] = hn::Load(D(), weights + gate * kWidth);
-      REEL_SIMD_UNROLL
-      for (int i = 0; i < kMembers * kGates; ++i) {
-        V& sum = sums[i / kGates][i % kGates];
-        sum = hn::MulAdd(hn::Set(D(), factors(i / kGates, i % kGates)[k]), row[i % kGates], sum);
-      }
-    }
+  // Of the vector of units from u on.
+  HWY_INLINE static int64_t packed_at(int64_t units, int64_t u, int gate, int64_t k) {
+    return ((u / kBlock * kGates + gate) * units + k) * kBlock + u % kBlock;
   }
 
-  // Calls walker.multiply<kMembers>(member, u, t) for all members and blocks.
+  // Sets the products of some members and gates for one block of units: walker.start(gate, u),
+  // plus the weights times walker.factors(member, gate, t).
+  template <int kMembers, int kTogether, class Walker>
+  HWY_INLINE void multiply(const Walker& walker, int64_t member, int gate, int64_t u,
+                           int64_t t) const {
+    constexpr int kColumns = kTogether * kVectors;
+    V sums[kMembers][kColumns];
+    REEL_SIMD_UNROLL
+    for (int i = 0; i < kMembers * kColumns; ++i)
+      sums[i / kColumns][i % kColumns] =
+          walker.start(gate + i % kColumns / kVectors, u + i % kVectors * kWidth);
+    const T* weights = packed + packed_at(shape.units, u, gate, 0);
+    const int64_t gate_pitch = shape.units * kBlock;
+    for (int64_t k = 0; k < shape.units; ++k, weights += kBlock) {
+      REEL_SIMD_UNROLL
+      for (int column = 0; column < kColumns; ++column) {
+        V row = hn::Load(D(), weights + column / kVectors * gate_pitch + column % kVectors * kWidth);
+        if constexpr (kMembers > 1) REEL_KEEP_IN_REGISTER(row);
+        REEL_SIMD_UNROLL
+        for (int i = 0; i < kMembers; ++i) {
+          const V factor = hn::Set(D(), walker.factors(member + i, gate + column / kVectors, t)[k]);
+          sums[i][column] = hn::MulAdd(factor, row, sums[i][column]);
+        }
+      }
+    }
+    REEL_SIMD_UNROLL
+    for (int i = 0; i < kMembers * kColumns; ++i)
+      hn::Store(sums[i / kColumns][i % kColumns], D(),
+                plane(member + i / kColumns, kProductsPlane + gate + i % kColumns / kVectors) + u +
+                    i % kVectors * kWidth);
+  }
+
+  // As many gates go together as the registers have room for.
+  template <int kMembers = (kWidth == 1 ? 1 : 4), class Walker>
+  HWY_INLINE void multiply_block(const Walker& walker, int64_t begin, int64_t u, int64_t t) const {
+    constexpr int kRoom = (REEL_HAS_MANY_REGISTERS ? 24 : 12) / (kMembers * kVectors);
+    constexpr int kTogether = kRoom >= kGates ? kGates : kRoom >= 2 && kIsLstm ? 2 : 1;
+    const int64_t end = begin + (count - begin) / kMembers * kMembers;
+    for (int gate = 0; gate < kGates && begin < end; gate += kTogether) {
+      for (int64_t member = begin; member < end; member += kMembers)
+        multiply<kMembers, kTogether>(walker, member, gate, u, t);
+    }
+    if constexpr (kMembers > 1) multiply_block<kMembers / 2>(walker, end, u, t);
+  }
+
   template <class Walker>
   HWY_INLINE void multiply_all(const Walker& walker, int64_t t) const {
-    for (int64_t u = 0; u < shape.units; u += kWidth) {
-      int64_t member = 0;
-      for (; member + kTogether <= count; member += kTogether)
-        walker.template multiply<kTogether>(member, u, t);
-      for (; member < count; ++member) walker.template multiply<1>(member, u, t);
-    }
+    for (int64_t u = 0; u < shape.units; u += kBlock) multiply_block(walker, 0, u, t);
   }
 };
 
@@ -85,7 +114,7 @@ template <class T, GatedCell kCell>
 struct Forward : Team<T, kCell> {
   using Base = Team<T, kCell>;
   using Base::kGates, Base::kSlopes, Base::kWidth, Base::kIsLstm, Base::kCellPlane,
-      Base::kSumsPlane;
+      Base::kSumsPlane, Base::kProductsPlane, Base::packed_at;
   using Base::shape, Base::pitch, Base::count, Base::plane, Base::step_of, Base::read, Base::write;
   using typename Base::D, typename Base::V;
 
@@ -96,7 +125,7 @@ struct Forward : Team<T, kCell> {
                    T* packed) {
     const int64_t units = shape.units;
     for (int gate = 0; gate < kGates; ++gate) {
-      for (int64_t u = 0; u < units; u += kWidth) {
+      for (int64_t u = 0; u < pitch; u += kWidth) {
         for (int64_t k = 0; k < units; k += kWidth) {
           V square[kWidth];
           for (int64_t i = 0; i < kWidth; ++i)
@@ -107,7 +136,7 @@ struct Forward : Team<T, kCell> {
           transpose_square(D(), square);
           for (int64_t i = 0; i < std::min(kWidth, units - k); ++i)
             hn::Store(square[i], D(),
-                      packed + u * units * kGates + ((k + i) * kGates + gate) * kWidth);
+                      packed + packed_at(units, u, gate, k + i));
         }
       }
     }
@@ -126,18 +155,9 @@ struct Forward : Team<T, kCell> {
     return hn::Load(D(), this->packed + pitch * (shape.units * kGates + sum) + u);
   }
 
-  template <int kMembers>
-  HWY_INLINE void multiply(int64_t member, int64_t u, int64_t t) const {
-    V sums[kMembers][kGates];
-    REEL_SIMD_UNROLL
-    for (int i = 0; i < kMembers * kGates; ++i)
-      sums[i / kGates][i % kGates] = bias(hidden_sum_of(kCell, i % kGates), u);
-    this->add_products(sums, u,
-                       [&](int i, int /*gate*/) HWY_ATTR { return plane(member + i, t & 1); });
-    REEL_SIMD_UNROLL
-    for (int i = 0; i < kMembers * kGates; ++i)
-      hn::Store(sums[i / kGates][i % kGates], D(),
-                plane(member + i / kGates, kSumsPlane + i % kGates) + u);
+  HWY_INLINE V start(int gate, int64_t u) const { return bias(hidden_sum_of(kCell, gate), u); }
+  HWY_INLINE const T* factors(int64_t member, int /*gate*/, int64_t t) const {
+    return plane(member, t & 1);
   }
 
   // The slopes come from the gates' values, as PyTorch's do.
@@ -146,7 +166,7 @@ struct Forward : Team<T, kCell> {
     const int64_t step = step_of(member, t);
     const V one = hn::Set(d, 1), last = hn::Load(d, plane(member, t & 1) + u);
     const auto fed_back = [&](int gate) HWY_ATTR {
-      return hn::Load(d, plane(member, kSumsPlane + gate) + u);
+      return hn::Load(d, plane(member, kProductsPlane + gate) + u);
     };
     const auto driven = [&](int gate) HWY_ATTR {
       return read(operands.drive.as<T>(), step * kGates + gate, u);
@@ -202,40 +222,36 @@ template <class T, GatedCell kCell>
 struct Backward : Team<T, kCell> {
   using Base = Team<T, kCell>;
   using Base::kGates, Base::kSlopes, Base::kWidth, Base::kIsLstm, Base::kCellPlane,
-      Base::kSumsPlane;
+      Base::kSumsPlane, Base::kProductsPlane, Base::packed_at;
   using Base::shape, Base::pitch, Base::count, Base::plane, Base::step_of, Base::read, Base::write;
   using typename Base::D, typename Base::V;
 
   GatedBackward::Operands operands;
 
-  static void pack(const GatedShape& shape, int64_t /*pitch*/,
-                   const GatedBackward::Operands& operands, T* packed) {
+  static void pack(const GatedShape& shape, int64_t pitch, const GatedBackward::Operands& operands,
+                   T* packed) {
     const int64_t units = shape.units;
-    for (int64_t u = 0; u < units; u += kWidth) {
-      for (int64_t i = 0; i < units * kGates; ++i, packed += kWidth) {
-        const V weights =
-            load_first(D(), operands.weight.as<T>() + (i % kGates * units + i / kGates) * units + u,
-                       units - u);
-        hn::Store(hn::IfThenElseZero(hn::IsFinite(weights), weights), D(), packed);
+    for (int64_t row = 0; row < kGates * units; ++row) {
+      for (int64_t u = 0; u < pitch; u += kWidth) {
+        const V weights = u < units
+                              ? load_first(D(), operands.weight.as<T>() + row * units + u, units - u)
+                              : hn::Zero(D());
+        hn::Store(hn::IfThenElseZero(hn::IsFinite(weights), weights), D(),
+                  packed + packed_at(units, u, static_cast<int>(row / units), row % units));
       }
     }
   }
 
-  template <int kMembers>
-  HWY_INLINE void multiply(int64_t member, int64_t u, int64_t /*t*/) const {
-    V sums[kMembers][kGates];
-    REEL_SIMD_UNROLL
-    for (int i = 0; i < kMembers * kGates; ++i) sums[i / kGates][i % kGates] = hn::Zero(D());
-    this->add_products(sums, u, [&](int i, int gate) HWY_ATTR {
-      return plane(member + i, kSumsPlane + hidden_sum_of(kCell, gate));
-    });
-    REEL_SIMD_UNROLL
-    for (int i = 0; i < kMembers; ++i) {
-      T* dh = plane(member + i, 0) + u;
-      hn::Store((sums[i][0] + sums[i][1]) +
-                    (sums[i][2] + (kIsLstm ? sums[i][kGates - 1] : hn::Load(D(), dh))),
-                D(), dh);
-    }
+  HWY_INLINE V start(int /*gate*/, int64_t /*u*/) const { return hn::Zero(D()); }
+  HWY_INLINE const T* factors(int64_t member, int gate, int64_t /*t*/) const {
+    return plane(member, kSumsPlane + hidden_sum_of(kCell, gate));
+  }
+
+  HWY_INLINE void add_products(int64_t member, int64_t u) const {
+    const auto term = [&](int number) HWY_ATTR { return hn::Load(D(), plane(member, number) + u); };
+    hn::Store((term(kProductsPlane) + term(kProductsPlane + 1)) +
+                  (term(kProductsPlane + 2) + term(kIsLstm ? kProductsPlane + 3 : 0)),
+              D(), plane(member, 0) + u);
   }
 
   HWY_INLINE void update(int64_t member, int64_t u, int64_t t) const {
@@ -273,7 +289,10 @@ struct Backward : Team<T, kCell> {
       for (int64_t member = 0; member < count; ++member) {
         for (int64_t u = 0; u < shape.units; u += kWidth) update(member, u, t);
       }
-      this->multiply_all(*this, t);
+            this->multiply_all(*this, t);
+      for (int64_t member = 0; member < count; ++member) {
+        for (int64_t u = 0; u < shape.units; u += kWidth) add_products(member, u);
+      }
     }
     for (int64_t i = 0; i < count * (kIsLstm ? 2 : 1) && operands.initial != nullptr; ++i)
       std::copy_n(plane(i % count, i / count * kCellPlane), shape.units,

@@ -6,8 +6,9 @@
 namespace reel::detail {
 
 struct GatedPlan {
-  /// Planes of a sequence's room: its h of this step and the next, its c, and its sums.
-  static constexpr int kPlanes = 3 + kGateSums;
+  /// Planes of a sequence's room: its h of this step and the next, its c, the gradients of its sums,
+  /// and the weights' products for each gate.
+  static constexpr int kPlanes = 3 + 2 * kGateSums;
 
   int64_t pitch;  ///< the units, in whole vectors of any width
   /// The sequences that a thread takes through time together. Weights that do not stay in the
@@ -19,7 +20,7 @@ struct GatedPlan {
   explicit GatedPlan(const GatedShape& shape)
       : pitch(round_up(shape.units, 16)),
         weight_count(pitch * (shape.gates() * shape.units + kGateSums)) {
-    team = weight_count * size_of(shape.dtype) > 512 << 10 ? 32 : 4;
+    team = weight_count * size_of(shape.dtype) > 32 << 10 ? 32 : 4;
     room_count = team * kPlanes * pitch;
     bytes = (weight_count + worker_slots(shape.batch) * room_count) * size_of(shape.dtype);
   }

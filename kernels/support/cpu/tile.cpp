@@ -208,11 +208,36 @@ HWY_INLINE bool move_whole_tile(T* array, const Lanes& lanes, int64_t step, int6
   return true;
 }
 
+// A whole group of adjacent lanes goes step by step, so that each cache line is met once.
+template <class T, class Tile>
+HWY_INLINE bool move_adjacent_group(T* array, const Lanes& lanes, int64_t step, int64_t steps,
+                                    int64_t ahead, Tile* tile) {
+  if (lanes.stride == 1 || lanes.count != kGroupLanes) return false;
+  for (int lane = 1; lane < kGroupLanes; ++lane) {
+    if (lanes.first[lane] != lanes.first[0] + lane) return false;
+  }
+  const int64_t stride = lanes.stride;
+  T* row = array + lanes.first[0] + step * stride;
+  for (; steps > 0; --steps, row += stride, tile += kGroupLanes) {
+    prefetch(row, ahead / 2 * stride);
+    REEL_SIMD_UNROLL
+    for (int lane = 0; lane < kGroupLanes; lane += kLanes) {
+      if constexpr (std::is_const_v<T>) {
+        hn::Store(load_wide(row + lane), Doubles(), tile + lane);
+      } else {
+        store_narrow(hn::Load(Doubles(), tile + lane), row + lane);
+      }
+    }
+  }
+  return true;
+}
+
 template <class T, int kWords>
 void load(const void* array, const Lanes& lanes, int64_t step, int64_t steps, int64_t ahead,
           double* tile) {
   const T* from = static_cast<const T*>(array);
   if (move_whole_tile<const T, kWords>(from, lanes, step, steps, ahead, tile)) return;
+  if (kWords == 1 && move_adjacent_group(from, lanes, step, steps, ahead, tile)) return;
   move_tile<const T, kWords>(from, lanes, step, steps, ahead, tile);
 }
 
@@ -221,6 +246,7 @@ void store(void* array, const Lanes& lanes, int64_t step, int64_t steps, int64_t
            const double* tile) {
   T* to = static_cast<T*>(array);
   if (move_whole_tile<T, kWords>(to, lanes, step, steps, ahead, tile)) return;
+  if (kWords == 1 && move_adjacent_group(to, lanes, step, steps, ahead, tile)) return;
   move_tile<T, kWords>(to, lanes, step, steps, ahead, tile);
 }
 
