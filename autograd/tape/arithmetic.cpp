@@ -54,6 +54,25 @@ void sum_into(Tensor& result, Tensor x, Tensor other, Summand summand, SumShape 
   }
 }
 
+// Along the last run of adjacent axes in the set, in double; undefined if that is too short to pay.
+// Summing by runs spares the copy that would bring the axes together.
+Tensor sums_of_last_axes(const Tensor& x, AxisMask axes) {
+  constexpr int64_t kShortestRun = 8;
+  Shape shape = x.shape();
+  SumShape whole{1, 1, is_complex(x.dtype()) ? 2 : 1, 0};
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    if ((axes >> axis & 1) != 0 && whole.outer == 1) {
+      whole.length *= std::exchange(shape[axis], 1);
+    } else {
+      (whole.length == 1 ? whole.inner : whole.outer) *= shape[axis];
+    }
+  }
+  if (whole.length < kShortestRun) return {};
+  Tensor sums = allocate("sum", shape, {wide_dtype(x.dtype()), x.device()});
+  sum_into(sums, dense(x), {}, {}, whole, 1);
+  return sums;
+}
+
 }  // namespace
 
 Tensor map_function(int function, DType dtype, std::initializer_list<Term> terms) {
@@ -115,6 +134,11 @@ Tensor reduce(Reduction reduction, const Tensor& x, AxisMask axes, double diviso
     }
   }
 
+  const bool is_floating_sum = reduction == Reduction::Sum && is_inexact(x.dtype());
+  if (!are_adjacent && is_floating_sum) {
+    if (const Tensor sums = sums_of_last_axes(x, axes); sums.defined())
+      return copy_of(reduce(reduction, sums, axes, divisor), x.dtype());
+  }
   Tensor source = x;
   if (!are_adjacent) {
     Shape sizes, strides;
@@ -133,7 +157,7 @@ Tensor reduce(Reduction reduction, const Tensor& x, AxisMask axes, double diviso
                               (reduction == Reduction::Sum && !is_inexact(x.dtype()));
   Tensor result = allocate(kernel.name(), result_shape,
                            {gives_integers ? DType::Int64 : x.dtype(), x.device()});
-  if (reduction == Reduction::Sum && is_inexact(x.dtype())) {
+  if (is_floating_sum) {
     const int64_t inner = kernel.inner * (is_complex(x.dtype()) ? 2 : 1);
     sum_into(result, dense(source), {}, {}, {kernel.outer, kernel.length, inner, 0}, divisor);
   } else {
