@@ -44,7 +44,7 @@ bool compare_generated_with_interpreted() {
       "|\n|---|--:|--:|--:|--:|--:|---|");
   bool all_agree = true;
   int64_t kernels = 0;
-  for (const Model& model : whole_models()) {
+  for (const Model& model : all_models()) {
     const Trial slow = try_out(model, Generation::Never),
                 fast = try_out(model, Generation::WhereItPays);
     all_agree &= slow.losses == fast.losses;

@@ -174,7 +174,7 @@ int main(int argc, char** argv) {
   std::ostringstream device;
   device << reel::Device::best();
   benchmark::AddCustomContext("device", device.str());
-  for (const Model& model : sweeps ? std::vector<Model>() : whole_models())
+  for (const Model& model : sweeps ? std::vector<Model>() : all_models())
     add(model, profiles, export_path);
   for (const Workload& workload : sweeps ? sweep_workloads() : op_workloads()) {
     add(workload, "/fwd", export_path);

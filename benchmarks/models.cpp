@@ -201,15 +201,20 @@ std::vector<Model> whole_models() {
       {"model_lstm_unrolled", [] { return gated_tensors(4, 16); }, lstm_unrolled},
       {"model_lstm", [] { return gated_tensors(4, 16); }, gated<lstm>},
       {"model_gru", [] { return gated_tensors(3, 16); }, gated<gru>},
-      {"model_lstm_single", [] { return gated_tensors(4, 1); }, gated<lstm>},
-      {"model_lstm_wide", [] { return gated_tensors(4, 16, 256); }, gated<lstm>}};
-  for (const auto& more : {research_models(), loop_models()})
-    models.insert(models.end(), more.begin(), more.end());
+      {"model_lstm_single", [] { return gated_tensors(4, 1); }, gated<lstm>}};
+  for (const Model& model : loop_models()) models.push_back(model);
   return models;
 }
 
 Model wide_lstm() {
   return {"lstm with 128 units", [] { return gated_tensors(4, 16, 128); }, gated<lstm>};
+}
+
+std::vector<Model> all_models() {
+  std::vector<Model> models = whole_models();
+  models.push_back({"model_lstm_wide", [] { return gated_tensors(4, 16, 256); }, gated<lstm>});
+  for (const Model& model : research_models()) models.push_back(model);
+  return models;
 }
 
 ModelStep training_step(const Model& model, NamedTensors tensors, bool profile) {

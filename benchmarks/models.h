@@ -11,10 +11,11 @@ struct Model {
   reel::Tensor (*loss)(reel::NamedTensors&);
 };
 
+std::vector<Model> all_models();
+/// Those that have a budget on a GPU. The loop models are the last of them.
 std::vector<Model> whole_models();
-// Parts of those.
-std::vector<Model> research_models();
 std::vector<Model> loop_models();
+std::vector<Model> research_models();
 /// Past the size of lstm's own GPU kernels.
 Model wide_lstm();
 

@@ -164,7 +164,7 @@ TEST(CpuPaths, JoinedMapsGiveTheBitsOfEagerOnes) {
                           [](const Tensor& a, const Tensor& b) { return where(a < 0.5, b, 2); }};
   manual_seed(5);
   // Neither a whole number of chunks nor of vectors, with a number and a pattern among the inputs.
-  const Tensor x = round(randn({41, 4}) * 2) / 3, pattern = randn({4}), number = randn({});
+  const Tensor x = round(randn({1001, 4}) * 2) / 3, pattern = randn({4}), number = randn({});
   for (const Pairing inner : maps) {
     for (const Pairing outer : maps) {
       const auto step = [&](const Tensor& given) {

@@ -80,7 +80,9 @@ void Fused::add_sum(Opcode opcode, uint8_t value, int operand, DType result, dou
 
 // On the CPU, loads and constants have room of their own, where they stay from block to block.
 bool Fused::finish(bool is_for_gpu) {
-  if (!is_for_gpu && size > 3) join_pairs(*this);
+  // A short loop would not repay the search for its pair's code.
+  constexpr int64_t kShortestJoined = 2048;
+  if (!is_for_gpu && size > 3 && count >= kShortestJoined) join_pairs(*this);
   const auto takes_slot = [&](const Instruction& each) {
     return !each.is_output() && !each.runs_within_another() &&
            (is_for_gpu || each.opcode >= Opcode::Map);

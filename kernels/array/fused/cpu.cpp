@@ -57,9 +57,12 @@ class Interpreter {
       step.opcode = each.opcode;
       if (each.runs_within_another()) continue;
       if (each.opcode != Opcode::Constant) running_[running_count_++] = &step;
-      const auto inputs = program.inputs_of_loop(each);
-      for (int k = 0; k < kMaxMapInputs && inputs[k] != Instruction::kNone; ++k)
-        step.inputs[k] = &steps_[inputs[k]].value;
+      const auto connect = [&](const uint8_t* inputs) {
+        for (int k = 0; k < kMaxMapInputs && inputs[k] != Instruction::kNone; ++k)
+          step.inputs[k] = &steps_[inputs[k]].value;
+      };
+      connect(each.joined == Instruction::kNone ? each.inputs
+                                                : program.inputs_of_loop(each).data());
       if (each.opcode == Opcode::Constant) {
         step.value = {fill(take(kMapChunk * bytes), each), MapInput::kNumber};
       } else if (each.opcode == Opcode::Map || each.opcode == Opcode::Cast) {

@@ -43,7 +43,7 @@ class BlockOperand {
 
   MapInput load(int64_t begin, int64_t count, int64_t longest_block) {
     if (const char* place = is_overwritten_ ? nullptr : place_of(begin, count))
-      return {place};
+      return {place, MapInput::kDense};
     if (step_ == 0 && count <= width_ && count <= left_in_row(begin)) {
       if (repeated_ != row_)
         move({room_, row_, 1, must_be_dense_ ? longest_block : kMapChunk, 0, 1, 0, 0});
@@ -56,7 +56,7 @@ class BlockOperand {
     for_each_rectangle(begin, count, [&](char* place, int64_t done, int64_t rows, int64_t width) {
       move({room_ + done * bytes_, place, rows, width, width, 1, row_stride(), step_});
     });
-    return {room_};
+    return {room_, MapInput::kDense};
   }
 
   void store(const void* values, int64_t begin, int64_t count) {
@@ -94,7 +94,8 @@ class BlockOperand {
   MapInput load_pattern(int64_t begin, int64_t longest_block) {
     const bool fits_chunks = quotient(kMapChunk, width_) * width_ == kMapChunk && !must_be_dense_;
     if (repeated_ != room_) {
-      const int64_t needed = (fits_chunks ? std::min(2 * kMapChunk, longest_block) : longest_block) + width_;
+      const int64_t needed =
+          (fits_chunks ? std::min(2 * kMapChunk, longest_block) : longest_block) + width_;
       const int64_t turns = quotient(needed, width_), rest = needed - turns * width_;
       move({room_, data_, turns, width_, width_, 1, 0, step_});
       if (rest > 0) move({room_ + turns * width_ * bytes_, data_, 1, rest, 0, 1, 0, step_});

@@ -1,5 +1,5 @@
-// Two cheap functions as one. Each rounds as it does alone, so joining them changes no bit. Included
-// once for each target.
+// Two cheap functions as one. Each rounds as it does alone, so joining them changes no bit.
+// Included once for each target.
 #if defined(REEL_MAP_JOINED_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef REEL_MAP_JOINED_INL_H
 #undef REEL_MAP_JOINED_INL_H
@@ -49,7 +49,7 @@ struct Joined {
     const auto inner = Inner::template value<T>(pick<kEarly>(x...)...);
     return Outer::template value<T>(
         pick<(kLate == kPlace ? 0 : Early::kInputs + kLate + (kLate < kPlace ? 1 : 0))>(inner,
-                                                                                      x...)...);
+                                                                                        x...)...);
   }
 };
 
@@ -60,11 +60,10 @@ struct InputOf {};
 /// product takes either input as its first.
 using JoinedInner = FunctionList<fn::Add, fn::Subtract, fn::Multiply, fn::Divide, fn::Chain,
                                  fn::Square, fn::Abs, fn::Less, fn::Where>;
-using JoinedOuter =
-    std::tuple<InputOf<fn::Add, 0>, InputOf<fn::Multiply, 0>, InputOf<fn::Subtract, 0>,
-               InputOf<fn::Subtract, 1>, InputOf<fn::Chain, 0>, InputOf<fn::Chain, 1>,
-               InputOf<fn::Square, 0>, InputOf<fn::Abs, 0>, InputOf<fn::Negate, 0>,
-               InputOf<fn::Where, 0>>;
+using JoinedOuter = std::tuple<InputOf<fn::Add, 0>, InputOf<fn::Multiply, 0>,
+                               InputOf<fn::Subtract, 0>, InputOf<fn::Subtract, 1>,
+                               InputOf<fn::Chain, 0>, InputOf<fn::Chain, 1>, InputOf<fn::Square, 0>,
+                               InputOf<fn::Abs, 0>, InputOf<fn::Negate, 0>, InputOf<fn::Where, 0>>;
 
 }  // namespace reel::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -104,7 +104,7 @@ struct Padded {
     std::copy_n(Source<T>(given).data, count, lanes);
   }
   Source<T> source() const {
-    const MapInput dense{lanes};
+    const MapInput dense{lanes, MapInput::kDense};
     return Source<T>(&dense);
   }
 };
@@ -168,8 +168,7 @@ struct CastFrom {
 
 template <class To, class From>
 void cast_loop(void* result, const MapInput* const* inputs, int64_t count) {
-  map_chunks<CastFrom<From>, To>(static_cast<Stored<To>*>(result), count,
-                                 Source<From>(inputs[0]));
+  map_chunks<CastFrom<From>, To>(static_cast<Stored<To>*>(result), count, Source<From>(inputs[0]));
 }
 
 struct ChooseLoop {
@@ -208,8 +207,9 @@ MapLoop find_loop(int function, DType dtype) {
 
 MapLoop find_joined(int outer, int place, int inner) {
   MapLoop loop = nullptr;
-  std::apply([&](auto... inputs) { (void)((loop = joined_loop(inputs, outer, place, inner)) || ...); },
-             JoinedOuter());
+  std::apply(
+      [&](auto... inputs) { (void)((loop = joined_loop(inputs, outer, place, inner)) || ...); },
+      JoinedOuter());
   return loop;
 }
 

@@ -85,11 +85,11 @@ inline constexpr int64_t kMapChunk = 64;
 /// Element i of an input is data[i & mask], and a chunk may be read from any element on.
 struct MapInput {
   static constexpr int64_t kDense = -1;
-  static constexpr int64_t kNumber = 0;                ///< one chunk of equal elements
+  static constexpr int64_t kNumber = 0;               ///< one chunk of equal elements
   static constexpr int64_t kPattern = kMapChunk - 1;  ///< two equal chunks
 
   const void* data;
-  int64_t mask = kDense;
+  int64_t mask;
 };
 
 /// Computes `count` dense results on the CPU, with its best instruction set. An element's result

@@ -32,7 +32,7 @@ constexpr int64_t kBatch = 256;  // counters
 
 template <class Function, class T>
 void apply(T* result, const T* x, int64_t count) {
-  const MapInput dense{x}, *input = &dense;
+  const MapInput dense{x, MapInput::kDense}, *input = &dense;
   find_map_loop(MapFunctions::index_of<Function>(), kDTypeOf<T>)(result, &input, count);
 }
 

@@ -117,7 +117,7 @@ class GroupRun {
         MapInput inputs[kMaxMapInputs];
         const MapInput* const pointers[] = {inputs, inputs + 1, inputs + 2, inputs + 3};
         for (int k = 0; k < kMaxMapInputs && value.inputs[k] != CellValue::kNone; ++k)
-          inputs[k] = {address_of(value.inputs[k], places, t)};
+          inputs[k] = {address_of(value.inputs[k], places, t), MapInput::kDense};
         // Only whole chunks go through vectors.
         tools.map(result, pointers, count <= 2 ? count : round_up(count, kMapChunk));
       }

@@ -31,7 +31,6 @@ struct GemmShape {
     return batches.rank == 1 && is_small(a, rows, depth) && is_small(b, depth, columns) &&
            is_small({c_row, 1}, rows, columns) && batches.strides[2][0] == rows * columns;
   }
-
 };
 
 /// A rectangle of one of the results.

@@ -182,10 +182,12 @@ HWY_EXPORT(solve_part);
 void Solve::cpu(const Operands& operands) const {
   const bool in_lanes = suits_lanes();
   const int64_t count = in_lanes ? ceil_div(batches.count, kGroupLanes) : items();
-    parallel_for(count, grain_for(size * pitch() * (size + 16) / (in_lanes ? 2 : 4)), [&](Range range) {
-    double* room = operands.scratch.as<double>() + slot_of(range, count) * cpu_room_bytes() / 8;
-    for (int64_t item = range.begin; item < range.end; ++item) HWY_DYNAMIC_DISPATCH(solve_part)(*this, operands, item, room);
-  });
+  parallel_for(
+      count, grain_for(size * pitch() * (size + 16) / (in_lanes ? 2 : 4)), [&](Range range) {
+        double* room = operands.scratch.as<double>() + slot_of(range, count) * cpu_room_bytes() / 8;
+        for (int64_t item = range.begin; item < range.end; ++item)
+          HWY_DYNAMIC_DISPATCH(solve_part)(*this, operands, item, room);
+      });
 }
 
 }  // namespace reel::detail

@@ -2,10 +2,10 @@
 // is one matrix with a strip of its right-hand sides, laid side by side in scratch.
 #pragma once
 
-#include "kernels/support/cpu/tile.h"
 #include "core/cuda/grid.h"
 #include "core/launch/kernel.h"
 #include "core/launch/layout.h"
+#include "kernels/support/cpu/tile.h"
 
 namespace reel::detail {
 
@@ -43,14 +43,17 @@ struct Solve {
 
   /// On the CPU, many small systems are solved side by side, one in each lane of a vector.
   static constexpr int64_t kLargestInLanes = 16;
-  bool suits_lanes() const { return std::max(size, columns) <= kLargestInLanes && batches.count >= 4; }
+  bool suits_lanes() const {
+    return std::max(size, columns) <= kLargestInLanes && batches.count >= 4;
+  }
 
   bool fits_shared_memory() const { return item_bytes() <= cuda::kMostSharedBytes / 2; }
   int64_t gpu_blocks() const {
     return fits_shared_memory() ? items() : std::min(items(), cuda::filling_blocks / 4 + 1);
   }
   int64_t cpu_room_bytes() const {
-    return suits_lanes() ? size * (size + columns) * 2 * kGroupLanes * sizeof(double) : item_bytes();
+    return suits_lanes() ? size * (size + columns) * 2 * kGroupLanes * sizeof(double)
+                         : item_bytes();
   }
   int64_t scratch_bytes(Device device) const {
     if (!device.is_cuda()) return worker_slots(items()) * cpu_room_bytes();

@@ -1,5 +1,6 @@
 // Where lanes are adjacent in memory and the coefficients constant or dense, vectors stream
-// straight through the tensors. Otherwise groups of lanes, or of chunks of lanes, pass through transposed tiles.
+// straight through the tensors. Otherwise groups of lanes, or of chunks of lanes, pass through
+// transposed tiles.
 #include "core/launch/parallel.h"
 #include "core/platform/flush_subnormals.h"
 #include "kernels/recursive/first_order/cpu_steps.h"
@@ -31,7 +32,8 @@ class StreamedSweep {
         first_lane_(first_lane),
         width_(static_cast<int>(width)) {
     for (int i = 0; i < width_; ++i) set(state_, i, initial_state<Wide>(operands, first_lane + i));
-    for (int k = 0; k < (kernel.rule == FirstOrderRule::Envelope ? 2 : 1) && !kernel.varies(); ++k) {
+    for (int k = 0; k < (kernel.rule == FirstOrderRule::Envelope ? 2 : 1) && !kernel.varies();
+         ++k) {
       const Layout<1>& layout = kernel.coefficients[k].of_lane;
       int lane = 0;
       layout.for_each_run(first_lane, first_lane + width, [&](const auto& at, int64_t count) {

@@ -91,8 +91,7 @@ struct Stepper {
     const P gap = run.gaps != nullptr ? load_pack<Wide, T>(run.gaps, at) : P::zero();
     const auto rose = hn::Lt(hn::CopySign(hn::Set(Doubles(), 1), gap.re), hn::Zero(Doubles()));
     P p = coefficient(run, 0, at, lane).conjugate();
-    if constexpr (kIsEnvelope)
-      p.re = hn::IfThenElse(rose, p.re, coefficient(run, 1, at, lane).re);
+    if constexpr (kIsEnvelope) p.re = hn::IfThenElse(rose, p.re, coefficient(run, 1, at, lane).re);
     state = p.times(u).chained_to(u);
     if (run.gain != nullptr) return P::load(run.gain + lane).times(p).store(run.gain + lane);
     if (run.output != nullptr) store_pack<T>(weighted(p, u).chained_to(u), run.output, at);

@@ -16,7 +16,7 @@ struct FirstOrderSteps {
   const void* input;
   void *output, *gaps;
   const void* coefficients[2];  ///< arrays of steps if they vary, else by lane
-  void* slopes[2];                ///< likewise; those by lane are added to
+  void* slopes[2];              ///< likewise; those by lane are added to
   double* state;
   double* gain;  ///< if not null, is multiplied by each p, and nothing else is written but state
 };

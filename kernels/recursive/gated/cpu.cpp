@@ -75,7 +75,8 @@ struct Team {
     for (int64_t k = 0; k < shape.units; ++k, weights += kBlock) {
       REEL_SIMD_UNROLL
       for (int column = 0; column < kColumns; ++column) {
-        V row = hn::Load(D(), weights + column / kVectors * gate_pitch + column % kVectors * kWidth);
+        V row =
+            hn::Load(D(), weights + column / kVectors * gate_pitch + column % kVectors * kWidth);
         if constexpr (kMembers > 1) REEL_KEEP_IN_REGISTER(row);
         REEL_SIMD_UNROLL
         for (int i = 0; i < kMembers; ++i) {
@@ -135,8 +136,7 @@ struct Forward : Team<T, kCell> {
                 units - k);
           transpose_square(D(), square);
           for (int64_t i = 0; i < std::min(kWidth, units - k); ++i)
-            hn::Store(square[i], D(),
-                      packed + packed_at(units, u, gate, k + i));
+            hn::Store(square[i], D(), packed + packed_at(units, u, gate, k + i));
         }
       }
     }
@@ -233,9 +233,9 @@ struct Backward : Team<T, kCell> {
     const int64_t units = shape.units;
     for (int64_t row = 0; row < kGates * units; ++row) {
       for (int64_t u = 0; u < pitch; u += kWidth) {
-        const V weights = u < units
-                              ? load_first(D(), operands.weight.as<T>() + row * units + u, units - u)
-                              : hn::Zero(D());
+        const V weights =
+            u < units ? load_first(D(), operands.weight.as<T>() + row * units + u, units - u)
+                      : hn::Zero(D());
         hn::Store(hn::IfThenElseZero(hn::IsFinite(weights), weights), D(),
                   packed + packed_at(units, u, static_cast<int>(row / units), row % units));
       }
@@ -289,7 +289,7 @@ struct Backward : Team<T, kCell> {
       for (int64_t member = 0; member < count; ++member) {
         for (int64_t u = 0; u < shape.units; u += kWidth) update(member, u, t);
       }
-            this->multiply_all(*this, t);
+      this->multiply_all(*this, t);
       for (int64_t member = 0; member < count; ++member) {
         for (int64_t u = 0; u < shape.units; u += kWidth) add_products(member, u);
       }

@@ -6,8 +6,8 @@
 namespace reel::detail {
 
 struct GatedPlan {
-  /// Planes of a sequence's room: its h of this step and the next, its c, the gradients of its sums,
-  /// and the weights' products for each gate.
+  /// Planes of a sequence's room: its h of this step and the next, its c, the gradients of its
+  /// sums, and the weights' products for each gate.
   static constexpr int kPlanes = 3 + 2 * kGateSums;
 
   int64_t pitch;  ///< the units, in whole vectors of any width

@@ -30,8 +30,10 @@ HWY_INLINE void deal(D d, [[maybe_unused]] size_t round, V a, V b, V& first, V& 
     second = hn::ConcatUpperUpper(d, b, a);
   } else if (round == 2) {
     const hn::Repartition<double, D> pairs;
-    first = hn::BitCast(d, hn::InterleaveLower(pairs, hn::BitCast(pairs, a), hn::BitCast(pairs, b)));
-    second = hn::BitCast(d, hn::InterleaveUpper(pairs, hn::BitCast(pairs, a), hn::BitCast(pairs, b)));
+    first =
+        hn::BitCast(d, hn::InterleaveLower(pairs, hn::BitCast(pairs, a), hn::BitCast(pairs, b)));
+    second =
+        hn::BitCast(d, hn::InterleaveUpper(pairs, hn::BitCast(pairs, a), hn::BitCast(pairs, b)));
   } else {
     first = hn::InterleaveLower(d, a, b);
     second = hn::InterleaveUpper(d, a, b);
