@@ -7,6 +7,7 @@
 #include <sstream>
 #include <string>
 
+#include "core/label.h"
 #include "core/platform/compiler.h"
 
 namespace reel::detail {
@@ -18,10 +19,10 @@ REEL_COLD std::string join(const Parts&... parts) {
   return text.str();
 }
 
-/// Throws "op: parts...".
+/// Throws "op: parts...", and the current Label.
 template <class... Parts>
 [[noreturn]] REEL_COLD void fail(const char* op, const Parts&... parts) {
-  throw Error(join(op, ": ", parts...));
+  throw Error(with_label(join(op, ": ", parts...)));
 }
 
 /// Prints "op: text" to the standard error stream.

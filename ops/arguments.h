@@ -15,6 +15,20 @@ inline void require_defined(const char* op, const char* name, const Tensor& tens
   if (!tensor.defined()) fail(op, name, " is an undefined tensor");
 }
 
+/// `names` is the arguments' names, with commas between them.
+template <class... Arguments>
+void require_all_defined(const char* op, std::string_view names, const Arguments&... arguments) {
+  if ((arguments.defined() && ...)) return;
+  for (const bool is_defined : {arguments.defined()...}) {
+    if (!is_defined) fail(op, names.substr(0, names.find(',')), " is an undefined tensor");
+    names.remove_prefix(names.find(',') + 2);
+  }
+}
+
+/// The first line of a public op, which names the op and the argument that is undefined.
+#define REEL_REQUIRE_DEFINED(...) \
+  ::reel::detail::require_all_defined(__func__, #__VA_ARGS__, __VA_ARGS__)
+
 inline void require_same_device(const char* op, const Tensor& a, const Tensor& b) {
   if (a.device() == b.device()) return;
   fail(op, "its tensors are on different devices, ", a.device(), " and ", b.device(),

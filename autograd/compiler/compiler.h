@@ -32,4 +32,7 @@ Program generate_loops(Program program);
 enum class Slices { WhereTheyPay, Never };
 Program compile(Program program, Slices slices = Slices::WhereTheyPay);
 
+/// For a program on the CPU. It holds the results in memory of its own.
+Program fold_constants(Program program);
+
 }  // namespace reel::detail

@@ -16,11 +16,22 @@ bool is_transpose(const Copy& copy) {
          std::max(std::abs(copy.layout.inner_stride(0)), std::abs(copy.layout.inner_stride(1))) > 4;
 }
 
+// As a list, which stops growing once it is long.
+LabelPath both_labels(const LabelPath& first, const LabelPath& second) {
+  constexpr size_t kLongest = 80;
+  if (!first || !second) return first ? first : second;
+  if (first->size() > kLongest ||
+      (", " + *first + ", ").find(", " + *second + ", ") != std::string::npos)
+    return first;
+  return std::make_shared<const std::string>(*first + ", " + *second);
+}
+
 }  // namespace
 
 std::optional<Loop> Loop::of(const Command& command, Device device) {
   const std::vector<BufferAccess>& uses = command.accesses;
   Loop loop;
+  loop.label_ = command.label;
   if (const Fused* fused = command.as<Fused>()) return of_program(*fused, command);
   if (const Sum* sum = command.as<Sum>()) {
     Fused program;
@@ -54,6 +65,7 @@ Loop Loop::of_program(const Fused& program, const Command& command) {
   Loop loop;
   loop.count_ = program.count;
   loop.shape_ = {program.count};
+  loop.label_ = command.label;
   if (program.sums > 0) loop.sum_shape_ = program.sum_shape;
   int numbers[Fused::kMostInstructions];
   for (int i = 0; i < program.size; ++i) {
@@ -82,6 +94,7 @@ Loop Loop::blank() const {
   Loop loop;
   loop.count_ = count_;
   loop.shape_ = shape_;
+  loop.label_ = label_;
   loop.sum_shape_ = sum_shape_;
   return loop;
 }
@@ -139,6 +152,7 @@ bool Loop::append(const Loop& later) {
     }
   }
   if (later.sum_shape_) sum_shape_ = later.sum_shape_;
+  label_ = both_labels(label_, later.label_);
   // Values come before outputs, so that no load of the later loop meets one of its own stores.
   std::vector<int> numbers(later.nodes_.size());
   for (const bool takes_outputs : {false, true}) {

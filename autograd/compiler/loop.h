@@ -76,6 +76,7 @@ class Loop {
 
   int64_t count_ = 0;
   Shape shape_;  // of an op's result, to show to the user
+  LabelPath label_;
   std::optional<SumShape> sum_shape_;
   std::vector<View> views_;
   std::vector<Node> nodes_;

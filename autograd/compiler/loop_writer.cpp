@@ -119,6 +119,7 @@ Command Loop::command(Device device) const {
   Command command{&kTypeOf<Fused>, nullptr, std::vector<uint64_t>(ceil_div(sizeof(Fused), 8)), {}};
   Writer writer(*this, *reinterpret_cast<Fused*>(command.parameters.data()));
   writer.write(device);
+  command.label = label_;
   command.accesses.resize(writer.operands.size());
   for (size_t i = 0; i < writer.operands.size(); ++i) {
     const View* view = writer.operands[i];

@@ -63,8 +63,11 @@ BlockPrograms BlockPrograms::with_own_states() const {
 Player::Player(BlockPrograms compiled, std::shared_ptr<Storage> room)
     : inputs(compiled.inputs),
       outputs(compiled.outputs),
+      hop(compiled.programs.back().frames),
       states_(std::move(compiled.states)),
-      room_(std::move(room)) {
+      room_(std::move(room)),
+      early_(inputs * (hop - 1)),
+      late_(outputs * (hop - 1)) {
   std::erase_if(states_, [](const State& state) { return state.is_generator; });
   for (State& state : states_) {
     at_rest_.emplace_back(state.storage->values(), state.storage->values() + state.storage->bytes);
@@ -84,6 +87,7 @@ Player::Player(BlockPrograms compiled, std::shared_ptr<Storage> room)
   output_ = input_ + input_floats;
 
   for (BlockProgram& block : compiled.programs) {
+    follow_controls(block.program);
     Size& size = sizes_.emplace_back(Size{
         block.frames, std::make_unique<Replay>(std::move(block.program), std::move(block.plan))});
     size.replay->use_arena(room_);
@@ -91,6 +95,20 @@ Player::Player(BlockPrograms compiled, std::shared_ptr<Storage> room)
       size.lines.emplace_back(history_for(line), line.step_bytes);
     size.places.assign(size.lines.size() + 2, reinterpret_cast<char*>(input_));
     size.places.back() = reinterpret_cast<char*>(output_);
+  }
+}
+
+void Player::follow_controls(Program& program) {
+  for (Buffer& buffer : program.buffers) {
+    if (!buffer.captured || !buffer.captured->source) continue;
+    auto known = std::ranges::find(followers_, buffer.captured->source,
+                                   [](const Follower& each) { return each.storage->source; });
+    if (known == followers_.end()) {
+      known = followers_.insert(known, {make_arena(buffer.bytes, Device::cpu())});
+      known->storage->source = buffer.captured->source;
+      std::copy_n(buffer.captured->values(), buffer.bytes, known->storage->data);
+    }
+    buffer.captured = known->storage;
   }
 }
 
@@ -103,15 +121,37 @@ History* Player::history_for(const Line& line) {
 
 void Player::process(const float* const* in, float* const* out, int64_t frames) {
   const BlockFloatMode mode;
+  for (Follower& each : followers_) each.storage->source->fetch(each.seen, each.storage->data);
+  const int64_t lag = hop - 1;
   int64_t done = 0;
   for (Size& size : sizes_) {
-    if (done >= frames) break;
-    for (const int64_t count = size.frames; frames - done >= count; done += count) {
-      for (int64_t c = 0; c < inputs; ++c) std::copy_n(in[c] + done, count, input_ + c * count);
+    if (gathered_ + frames - done < hop) break;
+    for (const int64_t count = size.frames; gathered_ + frames - done >= count; gathered_ = 0) {
+      for (int64_t c = 0; c < inputs; ++c) {
+        float* next = std::copy_n(early_.data() + c * lag, gathered_, input_ + c * count);
+        std::copy_n(in[c] + done, count - gathered_, next);
+      }
       if (!run(size)) std::fill_n(output_, outputs * count, 0.0F);
-      for (int64_t c = 0; c < outputs; ++c) std::copy_n(output_ + c * count, count, out[c] + done);
+      for (int64_t c = 0; c < outputs; ++c) {
+        float *late = late_.data() + c * lag, *block = output_ + c * count;
+        std::copy_n(block, count - lag, std::copy(late + gathered_, late + lag, out[c] + done));
+        std::copy_n(block + count - lag, lag, late);
+      }
+      done += count - gathered_;
     }
   }
+  if (done >= frames) return;
+  for (int64_t c = 0; c < inputs; ++c)
+    std::copy_n(in[c] + done, frames - done, early_.data() + c * lag + gathered_);
+  for (int64_t c = 0; c < outputs; ++c)
+    std::copy_n(late_.data() + c * lag + gathered_, frames - done, out[c] + done);
+  gathered_ += frames - done;
+}
+
+void Player::reset() {
+  rest();
+  std::ranges::fill(late_, 0.0F);
+  gathered_ = 0;
 }
 
 void Player::rest() {

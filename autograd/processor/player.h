@@ -1,4 +1,4 @@
-// The real-time side of a Processor. It has programs for blocks of 1, 2, 4, ... frames and for the
+// The real-time side of a Processor. It has programs for blocks of 1, 2, 4, ... hops and for the
 // largest, and serves any count as a sum of those. They share one arena, and their histories.
 #pragma once
 
@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "autograd/processor/history.h"
+#include "autograd/processor/mailbox.h"
 #include "core/launch/solo.h"
 #include "core/program/replay.h"
 
@@ -44,9 +45,11 @@ class Player {
   void process(const float* const* in, float* const* out, int64_t frames);
   /// Gives the states, but for the random generator, the values that they had at first.
   void rest();
+  /// The same, and forgets the frames that wait for their hop.
+  void reset();
   const std::shared_ptr<Storage>& room() const { return room_; }
 
-  const int64_t inputs, outputs;
+  const int64_t inputs, outputs, hop;
   std::shared_ptr<Solo> solo = Solo::take();
 
  private:
@@ -57,6 +60,13 @@ class Player {
     std::vector<char*> places = {};                        // of the input, the lines and the output
   };
 
+  // Each Player reads a Control into memory of its own.
+  struct Follower {
+    std::shared_ptr<Storage> storage;
+    Mailbox::Seen seen = {};
+  };
+
+  void follow_controls(Program& program);
   History* history_for(const Line& line);
   bool run(Size& size);
   bool is_sound(int64_t frames) const;
@@ -67,6 +77,11 @@ class Player {
   std::deque<History> histories_;
   std::shared_ptr<Storage> room_;  // the arena, and then the input and the output
   float *input_, *output_;
+  std::vector<Follower> followers_;
+  // Each channel has hop - 1 frames. Those of the input before `gathered_` wait for their hop, and
+  // those of the output from there on for their turn.
+  std::vector<float> early_, late_;
+  int64_t gathered_ = 0;
 };
 
 }  // namespace reel::detail

@@ -21,18 +21,33 @@ using namespace detail;
 namespace {
 
 constexpr const char* kProcessor = "Processor";
+constexpr const char* kHopAdvice =
+    ". If it takes only multiples of some length, give that as the option `hop`";
 using BlockStep = std::function<Tensor(const Tensor&)>;
+
+Tensor run_step(const BlockStep& step, const Tensor& block) {
+  struct Following {
+    Following() { Mailbox::is_followed = true; }
+    ~Following() { Mailbox::is_followed = false; }
+  } const following;
+  try {
+    return step(block);
+  } catch (const Error& error) {
+    fail(kProcessor, "the step cannot take a block ", block.shape(), ": ", error.what(),
+         kHopAdvice);
+  }
+}
 
 Recording record_block(const BlockStep& step, int64_t channels, int64_t frames) {
   const Packed block{{allocate(kProcessor, {channels, frames}, {DType::Float32})}, {}};
   Recording recording = record(block, [&](const Packed& given) {
-    const Tensor y = step(given.tensors[0]);
+    const Tensor y = run_step(step, given.tensors[0]);
     if (!y.defined()) fail(kProcessor, "the step returned an undefined tensor");
     if (y.shape().size() != 2 || y.shape()[0] < 1 || y.shape()[1] != frames ||
         is_complex(y.dtype())) {
       fail(kProcessor, "for a block ", given.tensors[0].shape(),
            " the step must return real [channels, ", frames, "], got ", y.dtype(), " of shape ",
-           y.shape());
+           y.shape(), kHopAdvice);
     }
     return Packed{{y.dtype() == DType::Float32 ? y : dense(y, DType::Float32)}, {}};
   });
@@ -72,12 +87,13 @@ void add_states(const Program& program, States& states) {
 // The step's programs, and the ops that start afresh in each of its blocks.
 struct Recorded {
   BlockPrograms compiled;
-  std::set<std::string> forgetful;
+  std::set<std::pair<std::string, double>> forgetful;  // with their steps for each frame
 
   Recorded(const BlockStep& step, ProcessorOptions options) : compiled{options.channels, 0} {
-    for (int64_t frames = options.max_block; frames > 0;
-         frames = static_cast<int64_t>(std::bit_floor<uint64_t>(frames - 1)))
-      add(frames, record_block(step, options.channels, frames));
+    for (int64_t hops = std::max<int64_t>(1, options.max_block / options.hop); hops > 0;
+         hops = static_cast<int64_t>(std::bit_floor<uint64_t>(hops - 1)))
+      add(hops * options.hop, options.max_block < 2 * options.hop,
+          record_block(step, options.channels, hops * options.hop));
     for (const BlockProgram& block : compiled.programs) {
       for (const Line& line : block.lines) states_[line.state.get()].fed_back.reset();
     }
@@ -85,7 +101,7 @@ struct Recorded {
   }
 
  private:
-  void add(int64_t frames, Recording recording) {
+  void add(int64_t frames, bool is_only, Recording recording) {
     Program& program = recording.program;
     refuse_hazards(program);
     const bool is_first = compiled.programs.empty();
@@ -96,16 +112,17 @@ struct Recorded {
     compiled.outputs = returned;
     add_states(program, states_);
 
-    // An axis is time if it is as long as the block, whatever the block.
-    std::set<std::string> here;
+    // An axis is time if it is in proportion to the block, whatever the block.
+    decltype(forgetful) here;
     for (const auto& [op, length, state] : recording.ops_with_memory) {
-      if (length == frames && !states_.contains(state) && (is_first || forgetful.contains(op)))
-        here.insert(op);
+      const std::pair<std::string, double> use{op, static_cast<double>(length) / frames};
+      const bool may_be_time = is_first ? length == frames || !is_only : forgetful.contains(use);
+      if (may_be_time && length > 0 && !states_.contains(state)) here.insert(use);
     }
     forgetful = std::move(here);
 
     std::vector<Line> lines = take_out_lines(program);
-    program = compile(drop_dead_commands(std::move(program)));
+    program = compile(fold_constants(drop_dead_commands(std::move(program))));
     ArenaPlan plan = plan_arena(lifetimes_of(program));
     compiled.programs.push_back({frames, std::move(program), std::move(plan), std::move(lines)});
   }
@@ -115,7 +132,7 @@ struct Recorded {
 
 // The output for a test signal, from rest and in calls of `block` frames.
 std::vector<float> try_out(Player& player, int64_t frames, int64_t block, float level) {
-  player.rest();
+  player.reset();
   std::vector<float> signal(frames), output(player.outputs * frames);
   for (int64_t t = 0; t < frames; ++t) signal[t] = level * static_cast<float>(std::cos(t * t));
   for (int64_t t = 0; t < frames; t += block) {
@@ -134,7 +151,9 @@ bool rehearse(const BlockPrograms& compiled, Player& player) {
   for (const BlockProgram& block : compiled.programs)
     try_out(player, block.frames, block.frames, 0);
   const bool fails_in_silence = player.solo->has_stopped;
-  const int64_t frames = std::min<int64_t>(compiled.programs[0].frames, 4096);
+  const int64_t frames =
+      std::min(compiled.programs[0].frames, std::max<int64_t>(4096, 4 * player.hop)) + player.hop -
+      1;
   player.solo = Solo::take();  // which has seen no fault
   const std::vector<float> whole = try_out(player, frames, frames, kLevel),
                            cut = try_out(player, frames, ceil_div(frames, 256), kLevel);
@@ -153,7 +172,7 @@ Player checked_player(const BlockStep& step, ProcessorOptions options) {
   Player trial(recorded.compiled.with_own_states());
   if (rehearse(recorded.compiled, trial) || !recorded.forgetful.empty()) {
     std::string ops;
-    for (const std::string& op : recorded.forgetful) ops += (ops.empty() ? "" : ", ") + op;
+    for (const auto& [op, rate] : recorded.forgetful) ops += (ops.empty() ? "" : ", ") + op;
     warn(kProcessor, join("the step's output depends on how the signal is cut into blocks. Give ",
                           ops.empty() ? "each op with memory" : ops,
                           " a state, and assign() the new one to it"));
@@ -179,6 +198,8 @@ Processor::Processor(BlockStep step, ProcessorOptions options) {
     fail(kProcessor, "channels must be from 1 to 1,024, got ", options.channels);
   if (options.max_block < 1 || options.max_block > 1 << 20)
     fail(kProcessor, "max_block must be from 1 to 2^20, got ", options.max_block);
+  if (options.hop < 1 || options.hop > 1 << 20)
+    fail(kProcessor, "hop must be from 1 to 2^20, got ", options.hop);
   engine_ = std::make_unique<Engine>(std::move(step), options);
 }
 
@@ -187,6 +208,10 @@ Processor& Processor::operator=(Processor&&) noexcept = default;
 Processor::~Processor() = default;
 
 int64_t Processor::output_channels() const { return engine_->player.outputs; }
+
+int64_t Processor::latency() const { return engine_->player.hop - 1; }
+
+void Processor::reset() noexcept { engine_->player.reset(); }
 
 void Processor::process(const float* const* in, float* const* out, int64_t frames) noexcept {
   engine_->player.process(in, out, frames);

@@ -1,4 +1,5 @@
 #include "autograd/tape/entries.h"
+#include "core/scope_stack.h"
 
 #include <reel/autograd/tape.h>
 
@@ -12,7 +13,7 @@
 namespace reel::detail {
 namespace {
 
-thread_local std::vector<std::pair<const void*, std::shared_ptr<TapeEntries>>> scopes;
+thread_local ScopeStack<std::shared_ptr<TapeEntries>> open_scopes;
 thread_local TapeEntries* innermost = nullptr;
 
 std::atomic<uint64_t> last_id = 0;
@@ -25,25 +26,25 @@ TapeEntries::~TapeEntries() { --live_tapes; }
 
 uint64_t TapeEntries::newest_id() { return last_id; }
 bool TapeEntries::any_is_live() { return live_tapes > 0; }
-bool TapeEntries::has_scope() { return innermost != nullptr || !scopes.empty(); }
-bool TapeEntries::is_paused() { return innermost == nullptr && !scopes.empty(); }
+bool TapeEntries::has_scope() { return innermost != nullptr || open_scopes.scopes() != nullptr; }
+bool TapeEntries::is_paused() { return innermost == nullptr && open_scopes.scopes() != nullptr; }
 
 TapeEntries* TapeEntries::current() {
   return innermost != nullptr && !innermost->is_closed ? innermost : nullptr;
 }
 
 std::shared_ptr<TapeEntries> TapeEntries::share_current() {
-  return current() != nullptr ? scopes.back().second : nullptr;
+  return current() != nullptr ? open_scopes.scopes()->back().second : nullptr;
 }
 
 void TapeEntries::open_scope(const void* owner, std::shared_ptr<TapeEntries> entries) {
-  scopes.emplace_back(owner, std::move(entries));
-  innermost = scopes.back().second.get();
+  innermost = entries.get();
+  open_scopes.open(owner, std::move(entries));
 }
 
 void TapeEntries::close_scope(const void* owner) {
-  std::erase_if(scopes, [&](const auto& scope) { return scope.first == owner; });
-  innermost = scopes.empty() ? nullptr : scopes.back().second.get();
+  open_scopes.close(owner);
+  innermost = open_scopes.scopes() != nullptr ? open_scopes.scopes()->back().second.get() : nullptr;
 }
 
 bool TapeEntries::has_missed(const MissedInput& input) const {
@@ -189,6 +190,7 @@ void TapeEntries::add_entry(const char* op, std::vector<int64_t> variables, cons
                             const Tensors& outputs, Derivative derivative, Tangent tangent,
                             bool is_view) {
   Entry entry{op, std::move(variables), {}, std::move(derivative), {}, is_view};
+  entry.label = current_label();
   if (is_view || path_users > 0) entry.tangent = std::move(tangent);
   if (!is_view && path_users > 0) {
     for (const Tensor& input : inputs) entry.operands.emplace_back(input);
@@ -242,6 +244,7 @@ Needs TapeEntries::reached_ends(const Route& route) const {
 
 void TapeEntries::apply(const Entry& entry, const Reach& reach,
                         std::vector<GradientSum>& gradients) const {
+  const ResumedLabel label(entry.label);
   Tensors upstream;
   for (const int64_t output : entry.outputs)
     upstream.push_back(output == kConstant ? Tensor() : gradients[output - reach.oldest].total());

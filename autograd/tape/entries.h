@@ -8,6 +8,7 @@
 #include "autograd/tape/gradient_sum.h"
 #include "autograd/tape/other_threads.h"
 #include "autograd/tape/path.h"
+#include "core/label.h"
 #include "core/tensor/impl.h"
 
 namespace reel::detail {
@@ -97,6 +98,7 @@ class TapeEntries : public std::enable_shared_from_this<TapeEntries> {
     bool is_view = false;
     std::vector<Saved> operands = {};
     std::optional<Part> part = {};
+    LabelPath label = {};
   };
   // Where a tensor comes from, as far as this tape is concerned.
   enum class Origin {

@@ -14,7 +14,12 @@ using namespace detail;
 
 namespace {
 
+void require_given(const char* op, const char* name, const Tensor& x) {
+  if (!x.defined()) fail(op, name, " is an undefined tensor");
+}
+
 void require_inexact(const char* op, const Tensor& x) {
+  require_given(op, "its argument", x);
   if (!is_inexact(x.dtype())) {
     fail(op, "only floating and complex tensors have gradients, got ", x.dtype(), "; cast() it");
   }
@@ -49,7 +54,10 @@ Tensor parameter(const Tensor& initial) {
   return result;
 }
 
-Tensor detach(const Tensor& x) { return alias(x); }
+Tensor detach(const Tensor& x) {
+  require_given("detach", "x", x);
+  return alias(x);
+}
 
 NoGrad::NoGrad() { TapeEntries::open_scope(this, nullptr); }
 NoGrad::~NoGrad() { TapeEntries::close_scope(this); }
@@ -99,6 +107,7 @@ void Tape::backward(const Tensor& loss) {
       "the loss depends on no parameter. Make the Tape before computing the loss, and the weights "
       "with parameter()";
   require_unused("backward");
+  require_given("backward", "the loss", loss);
   const Tensor seed = seed_for("backward", loss, "reduce it with sum() or mean()");
   const int64_t y = entries_->variable_of("backward", loss);
   warn_if_cut("backward", loss, *entries_);
@@ -126,6 +135,8 @@ void Tape::backward(const Tensor& loss) {
 
 Tensors Tape::grad(const Tensor& y, const Tensors& leaves, const Tensor& dy) {
   require_unused("grad");
+  require_given("grad", "y", y);
+  for (const Tensor& leaf : leaves) require_given("grad", "a leaf", leaf);
   if (dy.defined() && !broadcasts_to(dy.shape(), y.shape())) {
     fail("grad", "dy must have y's shape ", y.shape(), ", got ", dy.shape());
   }

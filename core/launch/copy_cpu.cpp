@@ -75,7 +75,7 @@ void copy_by_tiles(const Layout<2>& layout, int64_t axis, const Mover& move) {
       for (int k = 0; k < 2; ++k) {
         at[k] += row * layout.strides[k][axis] + column * layout.strides[k][last];
       }
-            // Lines of the source that are a power of two apart would evict each other before their end.
+      // Lines of the source that are a power of two apart would evict each other before their end.
       if (layout.strides[1][axis] == 1 && columns >= kTileSide && height >= kShortRow &&
           layout.strides[1][last] * move.from_size % 512 == 0) {
         alignas(16) char staged[kTileElements * 16];
@@ -86,7 +86,8 @@ void copy_by_tiles(const Layout<2>& layout, int64_t axis, const Mover& move) {
         }
         const Mover from_stage{move.run, move.to, staged, move.to_size, move.from_size};
         for (int64_t line = 0; line < height; ++line)
-          from_stage({at[0] + line * layout.strides[0][axis], line}, layout.strides[0][last], height, width);
+          from_stage({at[0] + line * layout.strides[0][axis], line}, layout.strides[0][last],
+                     height, width);
         continue;
       }
       // Short rows would spend their time in calls, so those tiles are walked by columns.

@@ -15,7 +15,9 @@ void Fault::raise(const char* suffix) const {
     if (const size_t at = text.find(name); at != std::string::npos)
       text.replace(at, name.size(), join(std::setprecision(15), number));
   }
-  throw RefusedValue(join(std::bit_cast<const char*>(op), ": ", text, suffix));
+  // A GPU's fault is found later, under whichever label is then open.
+  throw RefusedValue(with_label(join(std::bit_cast<const char*>(op), ": ", text, suffix),
+                                *suffix == '\0' ? current_label() : nullptr));
 }
 
 }  // namespace reel::detail

@@ -18,6 +18,8 @@ class Keeper {
   virtual void give_back() const = 0;
 };
 
+class Mailbox;
+
 struct Storage {
   char* data = nullptr;  ///< null for good if the storage was made in a recording
   int64_t bytes = 0;
@@ -36,6 +38,8 @@ struct Storage {
   std::atomic<uint64_t> cut_tape = 0;
 
   std::atomic<const Keeper*> keeper = nullptr;
+  /// Of a copy of a Control's values: where newer ones come from. Nothing in core reads it.
+  std::shared_ptr<Mailbox> source;
 
   Storage() = default;
   Storage(const Storage&) = delete;

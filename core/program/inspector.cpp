@@ -1,4 +1,5 @@
 #include "core/program/inspector.h"
+#include "core/program/uses.h"
 
 #include <iomanip>
 #include <map>
@@ -22,14 +23,38 @@ std::string title_of(const Command& command) {
   return command.fused_names.empty() ? command.name : join("fused(", command.fused_names, ")");
 }
 
+// That of its largest operand. Sums in double are small, so a Float32 command shows as such.
+std::string dtype_of_work(const Program& program, const Command& command) {
+  const auto bytes = [&](const BufferAccess& use) -> int64_t {
+    if (use.buffer == kNoBuffer || !is_inexact(use.dtype)) return 0;
+    return std::min(program.buffers[use.buffer].bytes, layout_of(use).count * size_of(use.dtype));
+  };
+  const auto largest = std::ranges::max_element(command.accesses, {}, bytes);
+  return largest != command.accesses.end() && bytes(*largest) > 0 ? join(largest->dtype) : "";
+}
+
+std::string on_one_line(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' '; }, ' ');
+  return text;
+}
+
+std::string as_dot_text(const std::string& text) {
+  std::string escaped;
+  for (const char letter : on_one_line(text)) {
+    if (letter == '"' || letter == '\\') escaped += '\\';
+    escaped += letter == '&' ? "&amp;" : std::string(1, letter);
+  }
+  return escaped;
+}
+
 // Breaks a long title into lines.
-std::string label_of(const Command& command) {
+std::string node_text(const Command& command) {
   constexpr size_t kWidth = 48;
-  std::string label = title_of(command);
-  for (size_t at = label.find(' ', kWidth); at != std::string::npos && !command.fused_names.empty();
-       at = label.find(' ', at + kWidth))
-    label.replace(at, 1, "\\n");
-  return label;
+  std::string text = as_dot_text(title_of(command));
+  for (size_t at = text.find(' ', kWidth); at != std::string::npos && !command.fused_names.empty();
+       at = text.find(' ', at + kWidth))
+    text.replace(at, 1, "\\n");
+  return command.label ? join(text, "\\nin ", as_dot_text(*command.label)) : text;
 }
 
 }  // namespace
@@ -51,7 +76,7 @@ std::string to_dot(const Program& program) {
   for (size_t index = 0; index < program.commands.size(); ++index) {
     const Command& command = program.commands[index];
     const std::string node = join('c', index);
-    out << "  " << node << " [label=\"" << index << ": " << label_of(command) << "\\n"
+    out << "  " << node << " [label=\"" << index << ": " << node_text(command) << "\\n"
         << written_shape(command) << "\"];\n";
     std::set<std::string> inputs;
     for (const BufferAccess& use : command.accesses) {
@@ -103,6 +128,7 @@ void Inspector::after(int command, std::span<void* const> addresses) {
     for (size_t element = 0; element < values.size(); ++element) {
       const double re = values[element].real(), im = values[element].imag();
       if (is_finite(re) && is_finite(im)) continue;
+      const ResumedLabel label(done.label);
       fail("graphed", "command ", command, " (", done.name, ") produced ",
            is_nan(re) || is_nan(im) ? "a NaN" : "an infinity", " at element ", element, " of ",
            use.shape, ". The commands after it were not run");
@@ -112,35 +138,36 @@ void Inspector::after(int command, std::span<void* const> addresses) {
 
 std::string Inspector::time_table(int64_t runs) const {
   struct Row {
-    std::string title, shape;  // of the slowest command
+    std::string title, dtype, shape;
     int64_t commands = 0;
-    double seconds = 0, slowest = -1;
+    double seconds = 0;
   };
-  std::map<std::string, Row> by_title;
-  Row total{"total", ""};
+  std::map<std::string, Row> alike;
+  Row total{"total", "", ""};
   for (size_t index = 0; index < seconds_.size(); ++index) {
     const Command& command = program_.commands[index];
-    Row& row = by_title[title_of(command)];
-    for (Row* each : {&row, &total}) {
+    const Row blank{on_one_line(with_label(title_of(command), command.label)),
+                    dtype_of_work(program_, command), written_shape(command)};
+    std::string key = blank.title;
+    for (const BufferAccess& use : command.accesses) key += join(use.dtype, use.shape);
+    for (Row* each : {&alike.try_emplace(key, blank).first->second, &total}) {
       ++each->commands;
       each->seconds += seconds_[index];
     }
-    if (seconds_[index] > row.slowest)
-      row = {title_of(command), written_shape(command), row.commands, row.seconds, seconds_[index]};
   }
   std::vector<Row> rows;
-  for (auto& [title, row] : by_title) rows.push_back(std::move(row));
+  for (auto& [key, row] : alike) rows.push_back(std::move(row));
   std::ranges::sort(rows, std::greater(), &Row::seconds);
   rows.push_back(total);
 
   std::ostringstream out;
   out << std::fixed << std::setprecision(1)
-      << "         us       %  commands  writes              op\n";
+      << "         us       %  commands  dtype       writes              op\n";
   for (const Row& row : rows) {
     out << std::setw(11) << 1e6 * row.seconds / static_cast<double>(std::max<int64_t>(runs, 1))
         << std::setw(8) << (total.seconds > 0 ? 100 * row.seconds / total.seconds : 0)
-        << std::setw(10) << row.commands << "  " << std::left << std::setw(19) << row.shape
-        << std::right << ' ' << row.title << '\n';
+        << std::setw(10) << row.commands << "  " << std::left << std::setw(12) << row.dtype
+        << std::setw(19) << row.shape << std::right << ' ' << row.title << '\n';
   }
   return out.str();
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/label.h"
 #include "core/launch/kernel_type.h"
 
 namespace reel::detail {
@@ -34,6 +35,7 @@ struct Command {
   std::vector<uint64_t> parameters;
   std::vector<BufferAccess> accesses;  ///< in the order of the kernel's Operands
   std::string fused_names = {};        ///< of the ops that it does, if it does several
+  LabelPath label = {};
 
   /// Whether it is there for more than its writes.
   bool must_run() const {

@@ -32,8 +32,8 @@ Recorder::~Recorder() {
 }
 
 void Recorder::refuse(const std::string& message) {
-  if (!refusal_) refusal_ = message;
-  throw Error(message);
+  if (!refusal_) refusal_ = with_label(message);
+  throw Error(with_label(message));
 }
 
 int Recorder::add_buffer(Buffer buffer) {
@@ -147,7 +147,8 @@ void Recorder::append(const Launch& launch, Device device) {
   stop_expecting();
   std::vector<uint64_t> parameters(ceil_div(std::ssize(launch.parameters), 8));
   std::memcpy(parameters.data(), launch.parameters.data(), launch.parameters.size());
-  program_.commands.push_back({launch.type, launch.name, std::move(parameters), accesses_});
+  program_.commands.push_back(
+      {launch.type, launch.name, std::move(parameters), accesses_, {}, current_label()});
 }
 
 Tensor Recorder::add_argument(const Shape& shape, Options options) {

@@ -1,4 +1,5 @@
 #include "core/program/replay.h"
+#include "core/launch/fault.h"
 
 #include <chrono>
 #include <numeric>
@@ -137,7 +138,11 @@ void Replay::run_commands(Stream stream, Observer* observer, const bool& has_sto
     const OperandList operands{addresses_.data() + call.first_operand,
                                element_counts_.data() + call.first_operand, call.operands};
     if (observer != nullptr) observer->before(index);
-    call.run({call.parameters, operands, call.plan, program_.device, stream});
+    try {
+      call.run({call.parameters, operands, call.plan, program_.device, stream});
+    } catch (const RefusedValue& refusal) {
+      throw RefusedValue(with_label(refusal.what(), program_.commands[index].label));
+    }
     if (observer != nullptr)
       observer->after(index, {operands.addresses, static_cast<size_t>(operands.size)});
   }

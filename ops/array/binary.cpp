@@ -256,10 +256,19 @@ Tensor detail::chain_tangent_divided(const Tensor& tangent, const Tensor& diviso
                      tangent, divisor, kByNumerator, kByDenominator);
 }
 
-#define REEL_BINARY_OVERLOADS(name, ...)                                \
-  Tensor name(const Tensor& a, const Tensor& b) { return __VA_ARGS__; } \
-  Tensor name(const Tensor& a, Scalar b) { return __VA_ARGS__; }        \
-  Tensor name(Scalar a, const Tensor& b) { return __VA_ARGS__; }
+#define REEL_BINARY_OVERLOADS(name, ...)          \
+  Tensor name(const Tensor& a, const Tensor& b) { \
+    REEL_REQUIRE_DEFINED(a, b);                   \
+    return __VA_ARGS__;                           \
+  }                                               \
+  Tensor name(const Tensor& a, Scalar b) {        \
+    REEL_REQUIRE_DEFINED(a);                      \
+    return __VA_ARGS__;                           \
+  }                                               \
+  Tensor name(Scalar a, const Tensor& b) {        \
+    REEL_REQUIRE_DEFINED(b);                      \
+    return __VA_ARGS__;                           \
+  }
 
 REEL_BINARY_OVERLOADS(operator+, add_or_subtract<fn::Add>(a, b))
 REEL_BINARY_OVERLOADS(operator-, add_or_subtract<fn::Subtract>(a, b))
@@ -277,6 +286,7 @@ REEL_BINARY_OVERLOADS(pow, power(a, b))
 REEL_BINARY_OVERLOADS(remainder, rest_of(a, b))
 
 Tensor atan2(const Tensor& y, const Tensor& x) {
+  REEL_REQUIRE_DEFINED(y, x);
   Tensor angles = map<fn::Atan2>(inexact_dtype(result_dtype(y, x)), {y, x});
   if (is_taped(y, x)) {
     tape(
@@ -294,17 +304,34 @@ Tensor atan2(const Tensor& y, const Tensor& x) {
   return angles;
 }
 
-Tensor logical_and(const Tensor& a, const Tensor& b) { return map<fn::And>(DType::Bool, {a, b}); }
-Tensor logical_or(const Tensor& a, const Tensor& b) { return map<fn::Add>(DType::Bool, {a, b}); }
+Tensor logical_and(const Tensor& a, const Tensor& b) {
+  REEL_REQUIRE_DEFINED(a, b);
+  return map<fn::And>(DType::Bool, {a, b});
+}
+Tensor logical_or(const Tensor& a, const Tensor& b) {
+  REEL_REQUIRE_DEFINED(a, b);
+  return map<fn::Add>(DType::Bool, {a, b});
+}
 
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
+  REEL_REQUIRE_DEFINED(condition, a, b);
   return choose(condition, a, b);
 }
-Tensor where(const Tensor& condition, const Tensor& a, Scalar b) { return choose(condition, a, b); }
-Tensor where(const Tensor& condition, Scalar a, const Tensor& b) { return choose(condition, a, b); }
-Tensor where(const Tensor& condition, Scalar a, Scalar b) { return choose(condition, a, b); }
+Tensor where(const Tensor& condition, const Tensor& a, Scalar b) {
+  REEL_REQUIRE_DEFINED(condition, a);
+  return choose(condition, a, b);
+}
+Tensor where(const Tensor& condition, Scalar a, const Tensor& b) {
+  REEL_REQUIRE_DEFINED(condition, b);
+  return choose(condition, a, b);
+}
+Tensor where(const Tensor& condition, Scalar a, Scalar b) {
+  REEL_REQUIRE_DEFINED(condition);
+  return choose(condition, a, b);
+}
 
 Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high) {
+  REEL_REQUIRE_DEFINED(x);
   if (!low && !high) fail("clamp", "needs at least one bound");
   if (low && high && low->number().real() > high->number().real()) {
     fail("clamp", "low must not exceed high, got ", low->number().real(), " and ",
@@ -332,6 +359,7 @@ Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> h
 }
 
 Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
+  REEL_REQUIRE_DEFINED(x, low, high);
   const DType dtype = combined(combined(ranked(x), ranked(low)), ranked(high)).dtype;
   if (dtype == DType::Bool) return smaller(larger(x, low), high);
   Tensor y = map<fn::Clamp>(dtype, {x, low, high});
@@ -363,6 +391,7 @@ Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
 }
 
 Tensor complex(const Tensor& real_part, const Tensor& imaginary_part) {
+  REEL_REQUIRE_DEFINED(real_part, imaginary_part);
   const DType dtype = inexact_dtype(result_dtype(real_part, imaginary_part));
   Tensor z = map<fn::MakeComplex>(dtype, {real_part, imaginary_part});
   if (is_taped(real_part, imaginary_part)) {

@@ -21,6 +21,8 @@ Tensor chain_tangent_divided(const Tensor& tangent, const Tensor& divisor);
 /// derivative can be asked for.
 Tensor curvature_of_square(const Tensor& y);
 
+Tensor squared_magnitude(const Tensor& z);
+
 /// Of a floating x.
 Tensor cube(const Tensor& x);
 
@@ -43,6 +45,19 @@ inline Tensor after_state(const char* op, const Tensor& state, int64_t size, con
   if (is_inexact(x.dtype()))
     past = cast(past, is_complex(past.dtype()) ? complex_dtype(x.dtype()) : x.dtype());
   return concat({broadcast_to(past, shape), x}, -1);
+}
+
+/// For a causal op: x after its `size` past samples, and the last `size` of those as the next
+/// state. x must be a whole number of `unit`s.
+inline std::pair<Tensor, Tensor> continued(const char* op, const Tensor& x, const Tensor& state,
+                                           int64_t size, int64_t unit, const char* unit_name) {
+  const int64_t length = x.shape()[resolve_axis(op, -1, x.shape())];
+  if (length % unit != 0)
+    fail(op, "a chunk's length must be a multiple of the ", unit_name, ", ", unit, ", got x ",
+         x.shape());
+  if (size > 0) note_memory(op, length, state);
+  const Tensor line = after_state(op, state, size, x);
+  return {line, clone(slice(line, -1, length, length + size))};
 }
 
 }  // namespace reel::detail

@@ -28,21 +28,34 @@ void write_values(const Tensor& destination, const Tensor& source, const Tensor&
   if (is_taped(source)) note_cut_gradient(destination);
 }
 
+void require_some(const char* op, const Tensors& tensors) {
+  if (tensors.empty()) fail(op, "needs at least one tensor");
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!tensors[i].defined()) fail(op, "tensors[", i, "] is an undefined tensor");
+  }
+}
+
 }  // namespace
 
-Tensor clone(const Tensor& x) { return tape_as_copy("clone", x, copy_of(x)); }
+Tensor clone(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return tape_as_copy("clone", x, copy_of(x));
+}
 
 Tensor contiguous(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   Tensor y = x.is_contiguous() ? x : clone(x);
   if (Recorder* recorder = Recorder::current()) recorder->note_view_or_copy(x, y);
   return y;
 }
 
 Tensor cast(const Tensor& x, DType dtype) {
+  REEL_REQUIRE_DEFINED(x);
   return x.dtype() == dtype ? x : tape_as_copy("cast", x, copy_of(x, dtype));
 }
 
 Tensor to(const Tensor& x, Device device) {
+  REEL_REQUIRE_DEFINED(x);
   if (x.device() == device) return x;
   return tape_linear(
       "to", x, transfer(x, device),
@@ -51,7 +64,7 @@ Tensor to(const Tensor& x, Device device) {
 }
 
 Tensor concat(const Tensors& tensors, Axis axis) {
-  if (tensors.empty()) fail("concat", "needs at least one tensor");
+  require_some("concat", tensors);
   const Tensor& first = tensors[0];
   const int at = resolve_axis("concat", axis, first.shape());
   DType dtype = first.dtype();
@@ -90,7 +103,7 @@ Tensor concat(const Tensors& tensors, Axis axis) {
 }
 
 Tensor stack(const Tensors& tensors, Axis axis) {
-  if (tensors.empty()) fail("stack", "needs at least one tensor");
+  require_some("stack", tensors);
   const int at = resolve_axis("stack", axis, with_axis(tensors[0].shape(), 0, 1));
   Tensors slabs;
   for (const Tensor& tensor : tensors) {
@@ -104,6 +117,7 @@ Tensor stack(const Tensors& tensors, Axis axis) {
 
 Tensor slice_scatter(const Tensor& x, const Tensor& source, Axis axis, int64_t start, int64_t stop,
                      int64_t step) {
+  REEL_REQUIRE_DEFINED(x, source);
   constexpr const char* kOp = "slice_scatter";
   const int at = resolve_axis(kOp, axis, x.shape());
   require_same_device(kOp, x, source);
@@ -133,6 +147,7 @@ Tensor slice_scatter(const Tensor& x, const Tensor& source, Axis axis, int64_t s
 }
 
 void assign(const Tensor& destination, const Tensor& source) {
+  REEL_REQUIRE_DEFINED(destination, source);
   check_assignable("the destination", destination);
   if (!broadcasts_to(source.shape(), destination.shape())) {
     fail("assign", "shape ", source.shape(), " does not broadcast to the destination's ",
@@ -157,6 +172,8 @@ void assign(const NamedTensors& destination, const NamedTensors& source) {
     const auto found = source.find(name);
     if (found == source.end()) fail("assign", "the source has no tensor \"", name, "\"");
     const Tensor& values = found->second;
+    if (!values.defined() || !tensor.defined())
+      fail("assign", '"', name, "\" is an undefined tensor");
     if (values.shape() != tensor.shape() || values.dtype() != tensor.dtype()) {
       fail("assign", "\"", name, "\" must be ", tensor.dtype(), " of shape ", tensor.shape(),
            ", got ", values.dtype(), " of shape ", values.shape());

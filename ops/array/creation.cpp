@@ -30,9 +30,18 @@ Tensor ones(const Shape& shape, Options options) { return filled("ones", shape, 
 Tensor full(const Shape& shape, Scalar value, Options options) {
   return filled("full", shape, value, options);
 }
-Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.options()); }
-Tensor ones_like(const Tensor& x) { return ones(x.shape(), x.options()); }
-Tensor full_like(const Tensor& x, Scalar value) { return full(x.shape(), value, x.options()); }
+Tensor zeros_like(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return zeros(x.shape(), x.options());
+}
+Tensor ones_like(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return ones(x.shape(), x.options());
+}
+Tensor full_like(const Tensor& x, Scalar value) {
+  REEL_REQUIRE_DEFINED(x);
+  return full(x.shape(), value, x.options());
+}
 
 Tensor arange(int64_t count, Options options) {
   if (count < 0) fail("arange", "count must not be negative, got ", count);

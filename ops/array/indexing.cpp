@@ -77,6 +77,7 @@ Tensor repeat_period(const Tensor& period, int64_t begin, int64_t end, int axis)
 }  // namespace
 
 Tensor pad(const Tensor& x, int64_t left, int64_t right, PadMode mode, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   const int at = resolve_axis("pad", axis, x.shape());
   check_padding("pad", left, right);
   if (mode == PadMode::Zeros || left + right == 0) return pad_with_zeros(x, left, right, at);
@@ -102,6 +103,7 @@ Tensor pad(const Tensor& x, int64_t left, int64_t right, PadMode mode, Axis axis
 }
 
 Tensor pad_constant(const Tensor& x, int64_t left, int64_t right, Scalar value, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   const int at = resolve_axis("pad_constant", axis, x.shape());
   check_padding("pad_constant", left, right);
   const Tensor one = filled("pad_constant", {}, value, x.options());
@@ -110,6 +112,7 @@ Tensor pad_constant(const Tensor& x, int64_t left, int64_t right, Scalar value, 
 }
 
 Tensor gather(const Tensor& x, Axis axis, const Tensor& index) {
+  REEL_REQUIRE_DEFINED(x, index);
   const int at = resolve_axis("gather", axis, x.shape());
   const Shape& shape = index.shape();
   check_index("gather", x, index);
@@ -124,6 +127,7 @@ Tensor gather(const Tensor& x, Axis axis, const Tensor& index) {
 }
 
 Tensor index_select(const Tensor& x, Axis axis, const Tensor& index) {
+  REEL_REQUIRE_DEFINED(x, index);
   const int at = resolve_axis("index_select", axis, x.shape());
   check_index("index_select", x, index);
   if (index.shape().size() > 1)

@@ -13,6 +13,7 @@
 #include "core/launch/launch.h"
 #include "core/tensor/copy.h"
 #include "kernels/linear/gemm/gemm.h"
+#include "ops/arguments.h"
 #include "ops/array/matrices.h"
 
 namespace reel {
@@ -188,6 +189,7 @@ Tensor detail::weight_gradient(const Tensor& g, const Tensor& x) {
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  REEL_REQUIRE_DEFINED(a, b);
   const int left_rank = a.shape().size(), right_rank = b.shape().size();
   if (left_rank == 0 || right_rank == 0 || a.shape()[-1] != b.shape()[right_rank == 1 ? -1 : -2])
     fail("matmul", "shapes ", a.shape(), " and ", b.shape(),
@@ -200,6 +202,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  REEL_REQUIRE_DEFINED(x, weight);
   if (x.shape().empty() || weight.shape().size() != 2 || weight.shape()[1] != x.shape()[-1])
     fail("linear", "weight must have shape [Out, In] for x [..., In], got ", weight.shape(),
          " for x ", x.shape());

@@ -82,9 +82,13 @@ void manual_seed(uint64_t seed) {
 
 Tensor rng_state(Device device) { return copy_of(Generators::all().state_on(device)); }
 
-void set_rng_state(const Tensor& state) { set_rng_state(state, state.device()); }
+void set_rng_state(const Tensor& state) {
+  REEL_REQUIRE_DEFINED(state);
+  set_rng_state(state, state.device());
+}
 
 void set_rng_state(const Tensor& state, Device device) {
+  REEL_REQUIRE_DEFINED(state);
   if (state.shape() != Shape{2} || state.dtype() != DType::Int64) {
     fail("set_rng_state", "needs Int64 of shape [2], as rng_state() gives, got ", state.dtype(),
          " of shape ", state.shape());
@@ -101,8 +105,14 @@ Tensor randn(const Shape& shape, Options options) {
   return draw({0, 0, 0, deviation, Draw::Distribution::Normal, {}}, shape, options);
 }
 
-Tensor rand_like(const Tensor& x) { return rand(x.shape(), x.options()); }
-Tensor randn_like(const Tensor& x) { return randn(x.shape(), x.options()); }
+Tensor rand_like(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return rand(x.shape(), x.options());
+}
+Tensor randn_like(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return randn(x.shape(), x.options());
+}
 
 Tensor randint(int64_t low, int64_t high, const Shape& shape, Options options) {
   if (low >= high) fail("randint", "low must be below high, got ", low, " and ", high);

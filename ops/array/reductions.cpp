@@ -107,8 +107,12 @@ Tensor position_over(const Tensor& x, const Reduced& axes) {
 }  // namespace
 
 #define REEL_REDUCTION(name, over)                               \
-  Tensor name(const Tensor& x) { return over(x, {#name, x}); }   \
+  Tensor name(const Tensor& x) {                                 \
+    REEL_REQUIRE_DEFINED(x);                                     \
+    return over(x, {#name, x});                                  \
+  }                                                              \
   Tensor name(const Tensor& x, const Axes& axes, bool keepdim) { \
+    REEL_REQUIRE_DEFINED(x);                                     \
     return over(x, {#name, x, &axes, keepdim});                  \
   }
 
@@ -120,8 +124,12 @@ REEL_REDUCTION(max, extreme_over<Reduction::Max>)
 REEL_REDUCTION(argmin, position_over<Reduction::ArgMin>)
 REEL_REDUCTION(argmax, position_over<Reduction::ArgMax>)
 
-Tensor var(const Tensor& x, Correction correction) { return var_over(x, {"var", x}, correction); }
+Tensor var(const Tensor& x, Correction correction) {
+  REEL_REQUIRE_DEFINED(x);
+  return var_over(x, {"var", x}, correction);
+}
 Tensor var(const Tensor& x, const Axes& axes, Correction correction, bool keepdim) {
+  REEL_REQUIRE_DEFINED(x);
   return var_over(x, {"var", x, &axes, keepdim}, correction);
 }
 

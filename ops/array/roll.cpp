@@ -1,4 +1,5 @@
 #include <reel/ops/roll.h>
+#include <reel/ops/views.h>
 
 #include "autograd/tape/taping.h"
 #include "core/launch/launch.h"
@@ -59,7 +60,6 @@ Tensor by_number(const char* op, const Tensor& x, int64_t shift, Axis along, boo
 }
 
 Shift describe(const char* op, const char* name, const Tensor& x, const Tensor& shifts, int axis) {
-  require_defined(op, name, shifts);
   require_same_device(op, x, shifts);
   if (!is_integer(shifts.dtype())) fail(op, name, " must be Int32 or Int64, got ", shifts.dtype());
   const Shape rows = without_axis(x.shape(), axis);
@@ -101,28 +101,40 @@ Tensor by_tensor(const char* op, const Tensor& x, const Tensor& shifts, Axis alo
 }  // namespace
 
 Tensor roll(const Tensor& x, int64_t shift, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   return by_number("roll", x, shift, axis, true);
 }
 
 Tensor roll(const Tensor& x, const Tensor& shifts, Axis axis) {
+  REEL_REQUIRE_DEFINED(x, shifts);
   return by_tensor("roll", x, shifts, axis, true);
 }
 
 Tensor shift(const Tensor& x, int64_t shift, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   return by_number("shift", x, shift, axis, false);
 }
 
 Tensor shift(const Tensor& x, const Tensor& shifts, Axis axis) {
+  REEL_REQUIRE_DEFINED(x, shifts);
   return by_tensor("shift", x, shifts, axis, false);
 }
 
 Tensor crop(const Tensor& x, const Tensor& offsets, int64_t length, Axis axis) {
-  const int at = resolve_axis("crop", axis, x.shape());
+  REEL_REQUIRE_DEFINED(x, offsets);
+  int at = resolve_axis("crop", axis, x.shape());
   if (length < 0) fail("crop", "length must not be negative, got ", length);
-  Shift kernel = describe("crop", "offsets", x, offsets, at);
+  Shape shape = x.shape();
+  for (; shape.size() <= offsets.shape().size() && shape.size() < kMaxRank; ++at)
+    shape = with_axis(shape, 0, 1);
+  for (int i = 0; i < std::min(offsets.shape().size(), shape.size() - 1); ++i) {
+    if (int64_t& size = shape[i < at ? i : i + 1]; size == 1) size = offsets.shape()[i];
+  }
+  const Tensor rows = shape == x.shape() ? x : broadcast_to(x, shape);
+  Shift kernel = describe("crop", "offsets", rows, offsets, at);
   kernel.result_length = length;
   kernel.sign = -1;
-  return run("crop", kernel, x, dense(offsets), at);
+  return run("crop", kernel, rows, dense(offsets), at);
 }
 
 }  // namespace reel

@@ -82,7 +82,14 @@ Tensor exp_series(const Tensor& a) {
 
 }  // namespace
 
+Tensor diag_embed(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  const int64_t size = x.shape()[resolve_axis("diag_embed", -1, x.shape())];
+  return where(eye(size, {DType::Bool, x.device()}), unsqueeze(x, -1), false);
+}
+
 Tensor solve(const Tensor& a, const Tensor& b) {
+  REEL_REQUIRE_DEFINED(a, b);
   const int64_t size = checked_size("solve", a);
   const bool is_vector = b.shape().size() == 1;
   if (b.shape().empty() || b.shape()[is_vector ? -1 : -2] != size)
@@ -104,6 +111,7 @@ Tensor solve(const Tensor& a, const Tensor& b) {
 // A graph cannot count the squarings that a matrix needs, so all are done and the spare ones
 // dropped.
 Tensor matrix_exp(const Tensor& a) {
+  REEL_REQUIRE_DEFINED(a);
   constexpr int kMostSquarings = 20;
   const DType dtype = inexact_dtype(a.dtype());
   if (checked_size("matrix_exp", a) == 0) return clone(cast(a, dtype));

@@ -149,9 +149,24 @@ Tensor detail::curvature_of_square(const Tensor& y) {
   return real(at_zero * conj(at_zero));
 }
 
+Tensor detail::squared_magnitude(const Tensor& z) {
+  if (!is_complex(z.dtype())) return square(z);
+  Tensor y = map<fn::SquaredMagnitude>(z.dtype(), {z});
+  if (is_taped(z)) {
+    tape_unary(
+        "power", z, y,
+        [saved = Saved(z)](const Tensor& g) {
+          return map<fn::SquaredMagnitudeGradient>(complex_dtype(g.dtype()), {g, *saved});
+        },
+        [](const Motion& m) { return 2 * real(chain_tangent(m.dx(), conj(m.x()))); });
+  }
+  return y;
+}
+
 Tensor detail::cube(const Tensor& x) { return sloped<fn::Cube>(x); }
 
 Tensor square(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   Tensor y = map<fn::Square>(x.dtype(), {x});
   if (!is_taped(x)) return y;
   tape_unary(
@@ -160,43 +175,100 @@ Tensor square(const Tensor& x) {
       [](const Motion& m) { return twice_product(m.dx(), m.x()); });
   return added(y, curvature_of_square(x));
 }
-Tensor relu(const Tensor& x) { return sloped<fn::Relu>(x, x.dtype()); }
-Tensor sqrt(const Tensor& x) { return sloped<fn::Sqrt>(x); }
-Tensor exp(const Tensor& x) { return sloped<fn::Exp>(x); }
-Tensor log(const Tensor& x) { return sloped<fn::Log>(x); }
-Tensor log1p(const Tensor& x) { return sloped<fn::Log1p>(x); }
-Tensor log2(const Tensor& x) { return sloped<fn::Log2>(x); }
-Tensor log10(const Tensor& x) { return sloped<fn::Log10>(x); }
-Tensor softplus(const Tensor& x) { return sloped<fn::Softplus>(x); }
-Tensor silu(const Tensor& x) { return sloped<fn::Silu>(x); }
-Tensor gelu(const Tensor& x) { return sloped<fn::Gelu>(x); }
-Tensor erf(const Tensor& x) { return sloped<fn::Erf>(x); }
-Tensor tan(const Tensor& x) { return sloped<fn::Tan>(x); }
-Tensor atan(const Tensor& x) { return sloped<fn::Atan>(x); }
+Tensor relu(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Relu>(x, x.dtype());
+}
+Tensor sqrt(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Sqrt>(x);
+}
+Tensor exp(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Exp>(x);
+}
+Tensor log(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Log>(x);
+}
+Tensor log1p(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Log1p>(x);
+}
+Tensor log2(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Log2>(x);
+}
+Tensor log10(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Log10>(x);
+}
+Tensor softplus(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Softplus>(x);
+}
+Tensor silu(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Silu>(x);
+}
+Tensor gelu(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Gelu>(x);
+}
+Tensor erf(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Erf>(x);
+}
+Tensor tan(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Tan>(x);
+}
+Tensor atan(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return sloped<fn::Atan>(x);
+}
 Tensor expm1(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   return saturating<fn::Expm1>(x, [](const Tensor& y) { return y + 1; });
 }
 Tensor tanh(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   if (is_complex(x.dtype())) return tanh_of_complex(real(x), imag(x));
   return saturating<fn::Tanh>(x, [](const Tensor& y) { return (1 - y) * (1 + y); });
 }
 Tensor sigmoid(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   return saturating<fn::Sigmoid>(x, [](const Tensor& y) { return y * (1 - y); });
 }
 Tensor sin(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   if (is_complex(x.dtype())) return wave_of_complex(sin(real(x)), cos(real(x)), imag(x));
   return sloped<fn::Sin>(x);
 }
 Tensor cos(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   if (is_complex(x.dtype())) return wave_of_complex(cos(real(x)), -sin(real(x)), imag(x));
   return sloped<fn::Cos>(x);
 }
-Tensor sign(const Tensor& x) { return stepped<fn::Sign>(x); }
-Tensor floor(const Tensor& x) { return stepped<fn::Floor>(x); }
-Tensor ceil(const Tensor& x) { return stepped<fn::Ceil>(x); }
-Tensor round(const Tensor& x) { return stepped<fn::Round>(x); }
+Tensor sign(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return stepped<fn::Sign>(x);
+}
+Tensor floor(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return stepped<fn::Floor>(x);
+}
+Tensor ceil(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return stepped<fn::Ceil>(x);
+}
+Tensor round(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return stepped<fn::Round>(x);
+}
 
 Tensor leaky_relu(const Tensor& x, double slope) {
+  REEL_REQUIRE_DEFINED(x);
   Tensor y = map<fn::LeakyRelu>(inexact_dtype(x.dtype()), {x, x, slope});
   if (is_taped(x)) {
     tape_unary(
@@ -210,10 +282,12 @@ Tensor leaky_relu(const Tensor& x, double slope) {
 }
 
 Tensor operator-(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   return tape_linear("negate", x, map<fn::Negate>(x.dtype(), {x}), std::negate(), std::negate());
 }
 
 Tensor abs(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   const auto along_z = [](const Motion& m) {
     const Tensor unit = map<fn::MagnitudeGradient>(m.x().dtype(), {1, m.x()});
     const auto in_ops = [](const Tensors& z) {
@@ -228,6 +302,7 @@ Tensor abs(const Tensor& x) {
 }
 
 Tensor angle(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   return of_complex<fn::Angle, fn::AngleGradient>(
       cast(x, complex_dtype(x.dtype())), [](const Motion& m) {
         return imag(
@@ -236,13 +311,23 @@ Tensor angle(const Tensor& x) {
 }
 
 Tensor conj(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   if (!is_complex(x.dtype())) return x;
   const auto again = [](const Tensor& z) { return conj(z); };
   return tape_linear("conj", x, map<fn::Conjugate>(x.dtype(), {x}), again, again);
 }
 
-Tensor isnan(const Tensor& x) { return map<fn::NotEqual>(x.dtype(), {x, x}); }
-Tensor isfinite(const Tensor& x) { return map<fn::IsFinite>(inexact_dtype(x.dtype()), {x}); }
-Tensor logical_not(const Tensor& x) { return map<fn::Equal>(x.dtype(), {x, 0}); }
+Tensor isnan(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return map<fn::NotEqual>(x.dtype(), {x, x});
+}
+Tensor isfinite(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return map<fn::IsFinite>(inexact_dtype(x.dtype()), {x});
+}
+Tensor logical_not(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return map<fn::Equal>(x.dtype(), {x, 0});
+}
 
 }  // namespace reel

@@ -34,6 +34,7 @@ Shape infer_shape(const Tensor& x, const Shape& wanted) {
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
+  REEL_REQUIRE_DEFINED(x);
   const Shape sizes = infer_shape(x, shape);
   const auto strides = reshaped_strides(x.shape(), x.strides(), sizes);
   if (!strides) return reshape(contiguous(x), sizes);
@@ -42,6 +43,7 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
 }
 
 Tensor squeeze(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   Shape shape, strides;
   for (int axis = 0; axis < x.shape().size(); ++axis) {
     if (x.shape()[axis] == 1) continue;
@@ -52,6 +54,7 @@ Tensor squeeze(const Tensor& x) {
 }
 
 Tensor squeeze(const Tensor& x, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   const int at = resolve_axis("squeeze", axis, x.shape());
   if (x.shape()[at] != 1)
     fail("squeeze", "axis ", axis.value, " of shape ", x.shape(), " does not have size 1");
@@ -60,12 +63,14 @@ Tensor squeeze(const Tensor& x, Axis axis) {
 }
 
 Tensor unsqueeze(const Tensor& x, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   const int at = resolve_axis("unsqueeze", axis, with_axis(x.shape(), 0, 1));
   return reshaped_as("unsqueeze", x,
                      view_into(x, with_axis(x.shape(), at, 1), with_axis(x.strides(), at, 1)));
 }
 
 Tensor permute(const Tensor& x, const Axes& axes) {
+  REEL_REQUIRE_DEFINED(x);
   const int rank = x.shape().size();
   if (std::ssize(axes.values) != rank) {
     fail("permute", "shape ", x.shape(), " needs ", rank, " axes, got ", axes.values.size());
@@ -86,6 +91,7 @@ Tensor permute(const Tensor& x, const Axes& axes) {
 }
 
 Tensor transpose(const Tensor& x, Axis axis0, Axis axis1) {
+  REEL_REQUIRE_DEFINED(x);
   const int first = resolve_axis("transpose", axis0, x.shape());
   const int second = resolve_axis("transpose", axis1, x.shape());
   Shape shape = x.shape(), strides = x.strides();
@@ -96,6 +102,7 @@ Tensor transpose(const Tensor& x, Axis axis0, Axis axis1) {
 }
 
 Tensor slice(const Tensor& x, Axis axis, int64_t start, int64_t stop, int64_t step) {
+  REEL_REQUIRE_DEFINED(x);
   const int at = resolve_axis("slice", axis, x.shape());
   if (step == 0) fail("slice", "step must not be 0");
   const int64_t size = x.shape()[at], back = step < 0 ? 1 : 0;
@@ -111,6 +118,7 @@ Tensor slice(const Tensor& x, Axis axis, int64_t start, int64_t stop, int64_t st
 }
 
 Tensor select(const Tensor& x, Axis axis, int64_t index) {
+  REEL_REQUIRE_DEFINED(x);
   const int at = resolve_axis("select", axis, x.shape());
   const int64_t size = x.shape()[at];
   if (index < -size || index >= size) {
@@ -121,6 +129,7 @@ Tensor select(const Tensor& x, Axis axis, int64_t index) {
 }
 
 Tensors unbind(const Tensor& x, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   const int at = resolve_axis("unbind", axis, x.shape());
   Tensors parts;
   for (int64_t i = 0; i < x.shape()[at]; ++i)
@@ -129,6 +138,7 @@ Tensors unbind(const Tensor& x, Axis axis) {
 }
 
 Tensors chunk(const Tensor& x, int64_t count, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   const int64_t size = x.shape()[resolve_axis("chunk", axis, x.shape())];
   if (count < 1) fail("chunk", "count must be at least 1, got ", count);
   const int64_t each = ceil_div(size, count);
@@ -138,6 +148,7 @@ Tensors chunk(const Tensor& x, int64_t count, Axis axis) {
 }
 
 Tensors split(const Tensor& x, const std::vector<int64_t>& sizes, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   const int at = resolve_axis("split", axis, x.shape());
   int64_t left = x.shape()[at];
   for (const int64_t size : sizes) {
@@ -158,6 +169,7 @@ Tensors split(const Tensor& x, const std::vector<int64_t>& sizes, Axis axis) {
 }
 
 Tensor flip(const Tensor& x, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   const int at = resolve_axis("flip", axis, x.shape());
   const int64_t stride = x.strides()[at];
   Tensor y = view_into(x, x.shape(), resized(x.strides(), at, -stride),
@@ -167,6 +179,7 @@ Tensor flip(const Tensor& x, Axis axis) {
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  REEL_REQUIRE_DEFINED(x);
   element_count("broadcast_to", shape);
   if (!broadcasts_to(x.shape(), shape))
     fail("broadcast_to", "shape ", x.shape(), " does not broadcast to ", shape);
@@ -176,10 +189,12 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
 }
 
 Tensor real(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   return is_complex(x.dtype()) ? tape_part("real", x, {Part::kComplexParts, 0}) : x;
 }
 
 Tensor imag(const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   return is_complex(x.dtype()) ? tape_part("imag", x, {Part::kComplexParts, 1}) : zeros_like(x);
 }
 

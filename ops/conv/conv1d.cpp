@@ -23,8 +23,6 @@ void check_range(const char* op, const char* name, int64_t value, int64_t least,
 template <class AnyOptions>
 ConvShape checked(const char* op, const Tensor& x, const Tensor& weight,
                   const AnyOptions& options) {
-  require_defined(op, "x", x);
-  require_defined(op, "weight", weight);
   require_same_device(op, x, weight);
   if (x.shape().size() < 2 || x.shape().size() > 3 || weight.shape().size() != 3 ||
       weight.shape()[2] == 0) {
@@ -97,6 +95,19 @@ Planned plan(const char* op, const Tensor& x, const Tensor& weight, const Conv1d
   return {shape, {}};
 }
 
+ConvShape checked_transpose(const char* op, const Tensor& x, const Tensor& weight,
+                            const ConvTranspose1dOptions& options) {
+  const ConvShape shape = checked(op, x, weight, options);
+  if (x.shape()[-2] != weight.shape()[0] || weight.shape()[0] % shape.groups != 0) {
+    fail(op, "for x [B, C, T] in ", shape.groups,
+         " groups, weight must be [C, O / groups, K] with C a multiple of the groups, got x ",
+         x.shape(), " and weight ", weight.shape());
+  }
+  check_range(op, "output_padding", options.output_padding, 0, x, weight);
+  check_bias(op, options.bias, shape.groups * shape.channels, x);
+  return shape;
+}
+
 Tensor batched(const Tensor& x) { return x.shape().size() == 3 ? x : unsqueeze(x, 0); }
 Tensor batched_like(const Tensor& y, const Tensor& x) {
   return x.shape().size() == 3 ? y : squeeze(y, 0);
@@ -110,6 +121,7 @@ std::ostream& operator<<(std::ostream& out, Method method) {
 }
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Conv1dOptions& options) {
+  REEL_REQUIRE_DEFINED(x, weight);
   const auto [shape, edges] = plan("conv1d", x, weight, options);
   // A longer result has a tail, which the step may carry on by overlap-add.
   if (shape.taps > 1 && shape.count == x.shape()[-1]) note_memory("conv1d", shape.count);
@@ -121,23 +133,23 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Conv1dOptions& option
 
 Filtered causal_conv1d(const Tensor& x, const Tensor& weight, const Tensor& state,
                        const Conv1dOptions& options) {
+  REEL_REQUIRE_DEFINED(x, weight);
   constexpr const char* kOp = "causal_conv1d";
   const Padding& padding = options.padding;
-  if (options.stride != 1) fail(kOp, "the stride must be 1, got ", options.stride);
+
   if (padding.kind == Padding::Kind::Same || padding.left != 0 || padding.right != 0 ||
       options.pad_mode != PadMode::Zeros)
     fail(kOp, "its state is its padding, so it takes no other padding or pad_mode");
   Conv1dOptions own = options;
   own.padding = Padding::causal();
   const int64_t reach = plan(kOp, x, weight, own).shape.span() - 1, length = x.shape()[-1];
-  if (reach > 0) note_memory(kOp, length, state);
-  const Tensor line = after_state(kOp, state, reach, x);
+  const auto [line, next] = continued(kOp, x, state, reach, options.stride, "stride");
   if (length > 0) own.padding = {};
-  return {conv1d(length > 0 ? line : x, weight, own),
-          clone(slice(line, -1, length, length + reach))};
+  return {conv1d(length > 0 ? line : x, weight, own), next};
 }
 
 Method conv1d_method(const Tensor& x, const Tensor& weight, const Conv1dOptions& options) {
+  REEL_REQUIRE_DEFINED(x, weight);
   const ConvShape shape = plan("conv1d", x, weight, options).shape;
   if (options.method != Method::Auto) return options.method;
   const DType bias = options.bias.defined() ? options.bias.dtype() : DType::Bool;
@@ -148,15 +160,9 @@ Method conv1d_method(const Tensor& x, const Tensor& weight, const Conv1dOptions&
 
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight,
                         const ConvTranspose1dOptions& options) {
+  REEL_REQUIRE_DEFINED(x, weight);
   constexpr const char* kOp = "conv_transpose1d";
-  ConvShape shape = checked(kOp, x, weight, options);
-  if (x.shape()[-2] != weight.shape()[0] || weight.shape()[0] % shape.groups != 0) {
-    fail(kOp, "for x [B, C, T] in ", shape.groups,
-         " groups, weight must be [C, O / groups, K] with C a multiple of the groups, got x ",
-         x.shape(), " and weight ", weight.shape());
-  }
-  check_range(kOp, "output_padding", options.output_padding, 0, x, weight);
-  check_bias(kOp, options.bias, shape.groups * shape.channels, x);
+  ConvShape shape = checked_transpose(kOp, x, weight, options);
   Padding padding = resolved(options.padding, shape.span() - shape.stride);
   // Here the samples that reach into the future are the last ones.
   if (options.padding.kind == Padding::Kind::Causal) std::swap(padding.left, padding.right);
@@ -169,6 +175,23 @@ Tensor conv_transpose1d(const Tensor& x, const Tensor& weight,
     fail(kOp, "the padding leaves no result, for x ", x.shape(), " and weight ", weight.shape());
   return batched_like(convolution(shape, options.method, true, batched(x), weight, options.bias),
                       x);
+}
+
+Filtered causal_conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& state,
+                                 const ConvTranspose1dOptions& options) {
+  REEL_REQUIRE_DEFINED(x, weight);
+  constexpr const char* kOp = "causal_conv_transpose1d";
+  const Padding& padding = options.padding;
+  if (padding.kind == Padding::Kind::Same || padding.left != 0 || padding.right != 0 ||
+      options.output_padding != 0)
+    fail(kOp, "it gives `stride` samples for each of x, so it takes no other padding");
+  const int64_t span = checked_transpose(kOp, x, weight, options).span(), stride = options.stride;
+  const int64_t past = (span - 1) / stride;
+  const auto [line, next] = continued(kOp, x, state, past, 1, "step");
+  ConvTranspose1dOptions own = options;
+  own.padding = {past * stride, std::max<int64_t>(0, span - stride)};
+  own.output_padding = std::max<int64_t>(0, stride - span);
+  return {conv_transpose1d(line, weight, own), next};
 }
 
 }  // namespace reel

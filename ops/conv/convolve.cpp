@@ -83,8 +83,7 @@ Tensor circular(const Tensor& signal, const Tensor& kernel, Method method) {
 }  // namespace
 
 Tensor convolve(const Tensor& x, const Tensor& h, ConvolveOptions options) {
-  require_defined("convolve", "x", x);
-  require_defined("convolve", "h", h);
+  REEL_REQUIRE_DEFINED(x, h);
   require_same_device("convolve", x, h);
   if (x.shape().empty() || h.shape().empty() || h.shape()[-1] == 0)
     fail("convolve", "x must be [..., T] and h [..., K] with K at least 1, got ", x.shape(),

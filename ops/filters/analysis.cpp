@@ -23,7 +23,6 @@ using namespace detail;
 namespace {
 
 Tensor half_circle(const char* op, int64_t count, const Tensor& like) {
-  require_defined(op, "a coefficient tensor", like);
   if (count < 0) fail(op, "count must not be negative, got ", count);
   return arange(count, {DType::Float64, like.device()}) *
          (std::numbers::pi / static_cast<double>(std::max<int64_t>(count, 1)));
@@ -111,10 +110,12 @@ Tensor slopes_of_root(const Tensor& a, const Tensor& root, const Tensor& is_idle
 }  // namespace
 
 Tensor freqz(const Tensor& b, const Tensor& a, int64_t count) {
+  REEL_REQUIRE_DEFINED(b, a);
   return freqz(b, a, half_circle("freqz", count, b));
 }
 
 Tensor freqz(const Tensor& b, const Tensor& a, const Tensor& omega) {
+  REEL_REQUIRE_DEFINED(b, a, omega);
   check_coefficients("freqz", "b", b);
   check_coefficients("freqz", "a", a);
   broadcast_shapes("freqz", resized(b.shape(), -1, 1), resized(a.shape(), -1, 1));
@@ -123,10 +124,12 @@ Tensor freqz(const Tensor& b, const Tensor& a, const Tensor& omega) {
 }
 
 Tensor sosfreqz(const Tensor& sos, int64_t count) {
+  REEL_REQUIRE_DEFINED(sos);
   return sosfreqz(sos, half_circle("sosfreqz", count, sos));
 }
 
 Tensor sosfreqz(const Tensor& sos, const Tensor& omega) {
+  REEL_REQUIRE_DEFINED(sos, omega);
   check_coefficients("sosfreqz", "sos", sos, true);
   const Tensor each = evaluated("sosfreqz", slice(sos, -1, 0, 3), omega) /
                       evaluated("sosfreqz", slice(sos, -1, 3, 6), omega);
@@ -137,6 +140,7 @@ Tensor sosfreqz(const Tensor& sos, const Tensor& omega) {
 }
 
 Tensor pole_radius(const Tensor& a) {
+  REEL_REQUIRE_DEFINED(a);
   constexpr int64_t kHighestOrder = 1024;
   check_coefficients("pole_radius", "a", a);
   const int64_t degree = a.shape()[-1] - 1;
@@ -162,6 +166,7 @@ Tensor pole_radius(const Tensor& a) {
 }
 
 Tensor sos_pole_radius(const Tensor& sos) {
+  REEL_REQUIRE_DEFINED(sos);
   check_coefficients("sos_pole_radius", "sos", sos, true);
   return max(pole_radius(slice(sos, -1, 3, 6)), -1);
 }

@@ -4,7 +4,6 @@
 namespace reel::detail {
 
 void check_coefficients(const char* op, const char* name, const Tensor& coefficients, bool is_sos) {
-  require_defined(op, name, coefficients);
   const Shape& shape = coefficients.shape();
   const int own_axes = is_sos ? 2 : 1;
   if (shape.size() < own_axes || shape[-own_axes] == 0 || (is_sos && shape[-1] != 6)) {
@@ -45,7 +44,6 @@ Tensor fed_to_bank(const Tensor& x, Axis axis, std::initializer_list<Tensor> coe
 
 Tensor fed_to_values(const char* op, const Tensor& x, int axis, const char* name,
                      const Tensor& values) {
-  require_defined(op, name, values);
   require_same_device(op, x, values);
   Shape shape = x.shape();
   for (int back = -1; back >= -std::min(shape.size(), values.shape().size()); --back) {

@@ -18,7 +18,6 @@ namespace {
 // x, as a bank and in a floating dtype. The gain is null without feedback.
 Tensor checked_line(const char* op, const Tensor& x, const Tensor& d, const Tensor* gain,
                     DelayOptions options, const Tensor& state = {}) {
-  require_defined(op, "x", x);
   const int time = resolve_axis(op, -1, x.shape()), least = gain != nullptr ? 1 : 0;
   if (options.max_delay < least || options.max_delay > DelayLine::kLongestDelay)
     fail(op, "max_delay must be from ", least, " to 2^28, got ", options.max_delay);
@@ -153,20 +152,24 @@ Filtered run_after_state(const char* op, const Tensor& x, const Tensor& d, const
 }  // namespace
 
 Tensor delay(const Tensor& x, const Tensor& d, DelayOptions options) {
+  REEL_REQUIRE_DEFINED(x, d);
   return run_line(checked_line("delay", x, d, nullptr, options), 0, d, {}, options);
 }
 
 Filtered delay(const Tensor& x, const Tensor& d, const Tensor& state, DelayOptions options) {
+  REEL_REQUIRE_DEFINED(x, d);
   return run_after_state("delay", checked_line("delay", x, d, nullptr, options, state), d, {},
                          state, options);
 }
 
 Tensor comb(const Tensor& x, const Tensor& d, const Tensor& gain, DelayOptions options) {
+  REEL_REQUIRE_DEFINED(x, d, gain);
   return run_line(checked_line("comb", x, d, &gain, options), 0, d, gain, options);
 }
 
 Filtered comb(const Tensor& x, const Tensor& d, const Tensor& gain, const Tensor& state,
               DelayOptions options) {
+  REEL_REQUIRE_DEFINED(x, d, gain);
   return run_after_state("comb", checked_line("comb", x, d, &gain, options, state), d, gain, state,
                          options);
 }

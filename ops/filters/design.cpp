@@ -106,11 +106,13 @@ Tensor bilinear(double c2, const Tensor& c1, const Tensor& c0) {
 
 Tensor biquad(Biquad kind, const Tensor& frequency, const Tensor& q, const Tensor& gain_db,
               double sample_rate) {
+  REEL_REQUIRE_DEFINED(frequency, q, gain_db);
   return biquad(std::vector{kind}, frequency, q, gain_db, sample_rate);
 }
 
 Tensor biquad(const std::vector<Biquad>& kinds, const Tensor& frequency, const Tensor& q,
               const Tensor& gain_db, double sample_rate) {
+  REEL_REQUIRE_DEFINED(frequency, q, gain_db);
   if (!(sample_rate > 0) || !is_finite(sample_rate))
     fail("biquad", "sample_rate must be positive, got ", sample_rate);
   if (kinds.empty() || kinds.size() > DesignBiquads::kMaxKinds) {
@@ -124,6 +126,7 @@ Tensor biquad(const std::vector<Biquad>& kinds, const Tensor& frequency, const T
 }
 
 Tensor butter(int64_t order, const Tensor& cutoff, Pass pass, double sample_rate) {
+  REEL_REQUIRE_DEFINED(cutoff);
   check_butter(order, cutoff, sample_rate);
   const Options options{DType::Float64, cutoff.device()};
   const Tensor frequency = unsqueeze(cast(cutoff, DType::Float64), -1);
@@ -147,6 +150,7 @@ Tensor butter(int64_t order, const Tensor& cutoff, Pass pass, double sample_rate
 }
 
 Tensor butter(int64_t order, const Tensor& low, const Tensor& high, Band band, double sample_rate) {
+  REEL_REQUIRE_DEFINED(low, high);
   for (const Tensor& edge : {low, high}) check_butter(order, edge, sample_rate);
   require_same_device("butter", low, high);
   broadcast_shapes("butter", low.shape(), high.shape());
@@ -175,6 +179,7 @@ Tensor butter(int64_t order, const Tensor& low, const Tensor& high, Band band, d
 }
 
 Tensor reflection_to_denominator(const Tensor& reflections) {
+  REEL_REQUIRE_DEFINED(reflections);
   if (reflections.shape().empty())
     fail("reflection_to_denominator", "needs shape [..., M], got []");
   const Tensor k = widened(reflections);
@@ -187,6 +192,7 @@ Tensor reflection_to_denominator(const Tensor& reflections) {
 }
 
 Tensor stable_denominator(const Tensor& parameters, double max_radius) {
+  REEL_REQUIRE_DEFINED(parameters);
   if (!(max_radius > 0 && max_radius <= 1))
     fail("stable_denominator", "max_radius must be in (0, 1], got ", max_radius);
   if (is_complex(parameters.dtype()))

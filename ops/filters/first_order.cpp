@@ -31,14 +31,12 @@ Coefficient checked(const char* op, const char* name, double number) {
   return {{}, number};
 }
 
-Coefficient checked(const char* op, const char* name, const Tensor& values) {
-  require_defined(op, name, values);
+Coefficient checked(const char* /*op*/, const char* name, const Tensor& values) {
   return {values, 1, name};
 }
 
 // x, repeated for a bank of coefficients, which are checked against it.
 Tensor fed_to(const char* op, Tensor x, Axis along, const Coefficients& coefficients) {
-  require_defined(op, "x", x);
   const int axis = resolve_axis(op, along, x.shape());
   for (const Coefficient& each : coefficients) {
     if (each.values.defined()) x = fed_to_values(op, x, axis, each.name, each.values);
@@ -246,61 +244,74 @@ Coefficients attack_and_release(double attack, double release) {
 }  // namespace
 
 Tensor ema(const Tensor& x, double decay, EmaOptions options) {
+  REEL_REQUIRE_DEFINED(x);
   return started_ema(x, checked("ema", "decay", decay), options);
 }
 
 Tensor ema(const Tensor& x, const Tensor& decay, EmaOptions options) {
+  REEL_REQUIRE_DEFINED(x, decay);
   return started_ema(x, checked("ema", "decay", decay), options);
 }
 
 Filtered ema(const Tensor& x, double decay, const Tensor& state, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   return ema(x, decay, state, axis, false);
 }
 
 Filtered ema(const Tensor& x, const Tensor& decay, const Tensor& state, Axis axis) {
+  REEL_REQUIRE_DEFINED(x, decay);
   return ema(x, decay, state, axis, false);
 }
 
 Filtered ema(const Tensor& x, double decay, const Tensor& state, Axis axis, bool skip_nan) {
+  REEL_REQUIRE_DEFINED(x);
   return average(x, checked("ema", "decay", decay), state, true, axis, skip_nan);
 }
 
 Filtered ema(const Tensor& x, const Tensor& decay, const Tensor& state, Axis axis, bool skip_nan) {
+  REEL_REQUIRE_DEFINED(x, decay);
   return average(x, checked("ema", "decay", decay), state, true, axis, skip_nan);
 }
 
 Tensor envelope(const Tensor& x, const Tensor& attack, const Tensor& release, Axis axis) {
+  REEL_REQUIRE_DEFINED(x, attack, release);
   const Coefficients both = attack_and_release(attack, release);
   return recur("envelope", FirstOrderRule::Envelope, x, both, {}, false, axis).y;
 }
 
 Tensor envelope(const Tensor& x, double attack, double release, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   const Coefficients both = attack_and_release(attack, release);
   return recur("envelope", FirstOrderRule::Envelope, x, both, {}, false, axis).y;
 }
 
 Filtered envelope(const Tensor& x, const Tensor& attack, const Tensor& release, const Tensor& state,
                   Axis axis) {
+  REEL_REQUIRE_DEFINED(x, attack, release);
   const Coefficients both = attack_and_release(attack, release);
   return recur("envelope", FirstOrderRule::Envelope, x, both, state, true, axis);
 }
 
 Filtered envelope(const Tensor& x, double attack, double release, const Tensor& state, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   const Coefficients both = attack_and_release(attack, release);
   return recur("envelope", FirstOrderRule::Envelope, x, both, state, true, axis);
 }
 
 Tensor linear_recurrence(const Tensor& p, const Tensor& x, Axis axis) {
+  REEL_REQUIRE_DEFINED(p, x);
   constexpr const char* kOp = "linear_recurrence";
   return recur(kOp, FirstOrderRule::Sum, x, {checked(kOp, "p", p)}, {}, false, axis).y;
 }
 
 Filtered linear_recurrence(const Tensor& p, const Tensor& x, const Tensor& state, Axis axis) {
+  REEL_REQUIRE_DEFINED(p, x);
   constexpr const char* kOp = "linear_recurrence";
   return recur(kOp, FirstOrderRule::Sum, x, {checked(kOp, "p", p)}, state, true, axis);
 }
 
 Tensor cumsum(const Tensor& x, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   // By parts, since an infinite real part times 1 + 0i would put a NaN in the other.
   if (is_complex(x.dtype())) return complex(cumsum(real(x), axis), cumsum(imag(x), axis));
   if (is_floating(x.dtype())) return recur("cumsum", FirstOrderRule::Sum, x, {}, {}, false, axis).y;

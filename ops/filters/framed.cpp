@@ -30,8 +30,6 @@ struct FramedFilter {
         op(own == Form::Lattice ? "lattice" : "allpole"),
         name(own == Form::Lattice ? "k" : "a"),
         coefficients(given) {
-    require_defined(op, name, given);
-    require_defined(op, "x", x);
     const Shape& shape = given.shape();
     const int64_t length = x.shape().empty() ? -1 : x.shape()[-1],
                   count = shape.size() < 2 ? -1 : shape[-2];
@@ -186,18 +184,22 @@ Filtered detail::framed_allpole(const Tensor& a, const Tensor& x, const Tensor* 
 }
 
 Filtered allpole(const Tensor& a, const Tensor& x, const Tensor& state, Frames frames) {
+  REEL_REQUIRE_DEFINED(a, x);
   return run_frames(Form::Direct, a, x, &state, frames);
 }
 
 Tensor lattice(const Tensor& k, const Tensor& x) {
+  REEL_REQUIRE_DEFINED(k, x);
   return run_frames(Form::Lattice, k, x, nullptr).y;
 }
 
 Filtered lattice(const Tensor& k, const Tensor& x, const Tensor& state) {
+  REEL_REQUIRE_DEFINED(k, x);
   return run_frames(Form::Lattice, k, x, &state);
 }
 
 Filtered lattice(const Tensor& k, const Tensor& x, const Tensor& state, Frames frames) {
+  REEL_REQUIRE_DEFINED(k, x);
   return run_frames(Form::Lattice, k, x, &state, frames);
 }
 

@@ -203,7 +203,6 @@ Filtered taps_then_poles(const FilterCall& call, const Iir& iir, const Tensor& s
 
 Filtered run_iir(const FilterCall& call, Axis axis) {
   const Tensor none;
-  require_defined(call.op, "x", call.x);
   FilterShapes shapes;
   const int time = resolve_axis(call.op, axis, call.x.shape());
   const Iir iir = describe(call, time, shapes);
@@ -258,18 +257,22 @@ Filtered run_for_user(const FilterCall& call, Axis axis) {
 }  // namespace
 
 Tensor lfilter(const Tensor& b, const Tensor& a, const Tensor& x, Axis axis) {
+  REEL_REQUIRE_DEFINED(b, a, x);
   return run_for_user({"lfilter", b, a, fed_to_bank(x, axis, {b, a}, 1), nullptr, false}, axis).y;
 }
 
 Filtered lfilter(const Tensor& b, const Tensor& a, const Tensor& x, const Tensor& zi, Axis axis) {
+  REEL_REQUIRE_DEFINED(b, a, x);
   return run_for_user({"lfilter", b, a, fed_to_bank(x, axis, {b, a}, 1), &zi, false}, axis);
 }
 
 Tensor sosfilt(const Tensor& sos, const Tensor& x, Axis axis) {
+  REEL_REQUIRE_DEFINED(sos, x);
   return run_for_user({"sosfilt", sos, sos, fed_to_bank(x, axis, {sos}, 2), nullptr, true}, axis).y;
 }
 
 Filtered sosfilt(const Tensor& sos, const Tensor& x, const Tensor& zi, Axis axis) {
+  REEL_REQUIRE_DEFINED(sos, x);
   return run_for_user({"sosfilt", sos, sos, fed_to_bank(x, axis, {sos}, 2), &zi, true}, axis);
 }
 

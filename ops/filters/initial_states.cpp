@@ -55,9 +55,15 @@ SteadyState settle(const char* op, const Tensor& b, const Tensor& a) {
 
 }  // namespace
 
-Tensor lfilter_zi(const Tensor& b, const Tensor& a) { return steady_state("lfilter_zi", b, a); }
+Tensor lfilter_zi(const Tensor& b, const Tensor& a) {
+  REEL_REQUIRE_DEFINED(b, a);
+  return steady_state("lfilter_zi", b, a);
+}
 
-Tensor sosfilt_zi(const Tensor& sos) { return steady_state("sosfilt_zi", sos); }
+Tensor sosfilt_zi(const Tensor& sos) {
+  REEL_REQUIRE_DEFINED(sos);
+  return steady_state("sosfilt_zi", sos);
+}
 
 Tensor detail::steady_state(const char* op, const Tensor& b, const Tensor& a) {
   return settle(op, b, a).state;
@@ -77,6 +83,7 @@ Tensor detail::steady_state(const char* op, const Tensor& sos) {
 }
 
 Tensor lfiltic(const Tensor& b, const Tensor& a, const Tensor& y, const Tensor& x) {
+  REEL_REQUIRE_DEFINED(b, a, y);
   const auto [top, bottom] = normalised("lfiltic", b, a);
   const int64_t order = top.shape()[-1] - 1;
   // What past samples leave in the state is what an FIR filter with those taps is left with.

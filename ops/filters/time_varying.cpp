@@ -19,8 +19,6 @@ using namespace detail;
 namespace {
 
 void check_varying(const char* op, const char* name, const Tensor& coefficients, const Tensor& x) {
-  require_defined(op, name, coefficients);
-  require_defined(op, "x", x);
   const Shape& shape = coefficients.shape();
   if (x.shape().empty() || shape.size() < 2 || shape[-2] != x.shape()[-1]) {
     fail(op, name, " must have shape [..., T, N] for x [..., T], got ", shape, " for x ",
@@ -158,6 +156,7 @@ Tensor detail::newest(const Tensor& x, const Tensor& past) {
 }
 
 Tensor allpole(const Tensor& a, const Tensor& x) {
+  REEL_REQUIRE_DEFINED(a, x);
   if (has_frames(a, x)) return framed_allpole(a, x, nullptr).y;
   const Tensor fed = fed_to_bank(x, -1, {a}, 2);
   check_varying("allpole", "a", a, fed);
@@ -166,6 +165,7 @@ Tensor allpole(const Tensor& a, const Tensor& x) {
 }
 
 Filtered allpole(const Tensor& a, const Tensor& x, const Tensor& state) {
+  REEL_REQUIRE_DEFINED(a, x);
   if (has_frames(a, x)) return framed_allpole(a, x, &state);
   const Tensor fed = fed_to_bank(x, -1, {a}, 2);
   check_varying("allpole", "a", a, fed);
@@ -175,6 +175,7 @@ Filtered allpole(const Tensor& a, const Tensor& x, const Tensor& state) {
 }
 
 Tensor varying_lfilter(const Tensor& b, const Tensor& a, const Tensor& x) {
+  REEL_REQUIRE_DEFINED(b, a, x);
   const Tensor input = fed_to_bank(x, -1, {b, a}, 2);
   const DirectForm form(b, a, input);
   if (b.shape()[-1] + a.shape()[-1] > 2) note_memory("varying_lfilter", input.shape()[-1]);
@@ -183,6 +184,7 @@ Tensor varying_lfilter(const Tensor& b, const Tensor& a, const Tensor& x) {
 }
 
 Filtered varying_lfilter(const Tensor& b, const Tensor& a, const Tensor& x, const Tensor& state) {
+  REEL_REQUIRE_DEFINED(b, a, x);
   const Tensor input = fed_to_bank(x, -1, {b, a}, 2);
   const DirectForm form(b, a, input);
   const int64_t inputs = b.shape()[-1] - 1, size = inputs + a.shape()[-1] - 1;

@@ -61,14 +61,17 @@ Tensor there_and_back(const char* op, const Tensor& x, int axis, const FiltfiltO
 }  // namespace
 
 Tensor filtfilt(const Tensor& b, const Tensor& a, const Tensor& x, Axis axis) {
+  REEL_REQUIRE_DEFINED(b, a, x);
   return filtfilt(b, a, x, FiltfiltOptions{axis});
 }
 
 Tensor sosfiltfilt(const Tensor& sos, const Tensor& x, Axis axis) {
+  REEL_REQUIRE_DEFINED(sos, x);
   return sosfiltfilt(sos, x, FiltfiltOptions{axis});
 }
 
 Tensor filtfilt(const Tensor& b, const Tensor& a, const Tensor& x, const FiltfiltOptions& options) {
+  REEL_REQUIRE_DEFINED(b, a, x);
   const Tensor fed = fed_to_bank(x, options.axis, {b, a}, 1);
   const int axis = resolve_axis("filtfilt", options.axis, x.shape());
   for (const auto& [name, coefficients] : {std::pair{"b", b}, {"a", a}}) {
@@ -83,6 +86,7 @@ Tensor filtfilt(const Tensor& b, const Tensor& a, const Tensor& x, const Filtfil
 }
 
 Tensor sosfiltfilt(const Tensor& sos, const Tensor& x, const FiltfiltOptions& options) {
+  REEL_REQUIRE_DEFINED(sos, x);
   const Tensor fed = fed_to_bank(x, options.axis, {sos}, 2);
   const int axis = resolve_axis("sosfiltfilt", options.axis, x.shape());
   check_coefficients("sosfiltfilt", "sos", sos, true);

@@ -93,6 +93,7 @@ Tensor import_from(Managed* managed) {
 }  // namespace
 
 DLManagedTensor* to_dlpack(const Tensor& tensor) {
+  REEL_REQUIRE_DEFINED(tensor);
   if (impl_of(tensor).storage->is_read_only)
     fail("to_dlpack", "this tensor is read-only, which only to_dlpack_versioned() can say");
   return export_as<DLManagedTensor>(tensor);
@@ -106,6 +107,7 @@ Tensor from_dlpack(DLManagedTensor* managed) {
 #ifdef DLPACK_FLAG_BITMASK_READ_ONLY
 
 DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor) {
+  REEL_REQUIRE_DEFINED(tensor);
   auto* managed = export_as<DLManagedTensorVersioned>(tensor);
   managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
   managed->flags = impl_of(tensor).storage->is_read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;

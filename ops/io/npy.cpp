@@ -7,6 +7,7 @@
 
 #include "core/tensor/copy.h"
 #include "core/tensor/impl.h"
+#include "ops/arguments.h"
 #include "ops/io/file.h"
 
 namespace reel {
@@ -146,6 +147,7 @@ Tensor load_npy(const std::filesystem::path& path, Device device) {
 }
 
 void save_npy(const std::filesystem::path& path, const Tensor& tensor) {
+  REEL_REQUIRE_DEFINED(tensor);
   const Tensor dense = ready_to_save("save_npy", tensor);
   const std::string header = npy_header(dense);
   replace_file("save_npy", path, std::array{std::string_view(header), bytes_of(dense)});

@@ -68,6 +68,25 @@ Tensor root_mean_square(const Tensor& x, double eps) {
   return y;
 }
 
+// A norm's weight and bias have one element for each position of that axis.
+void check_norm(const char* op, const Tensor& x, Axis along, const Tensor& weight,
+                const Tensor& bias, double eps) {
+  const int64_t size = x.shape()[resolve_axis(op, along, x.shape())];
+  if (!(eps >= 0)) fail(op, "eps must not be negative, got ", eps);
+  for (const auto& [name, each] : {std::pair("weight", weight), {"bias", bias}}) {
+    if (!each.defined()) continue;
+    require_same_device(op, x, each);
+    if (each.shape() != Shape{size})
+      fail(op, name, " must have shape [", size, "] for x ", x.shape(), ", got ", each.shape());
+  }
+}
+
+// [C] as [C, 1, ...], for x [B, C, ...].
+Tensor by_channel(Tensor values, const Tensor& x) {
+  for (int axis = 2; axis < x.shape().size(); ++axis) values = unsqueeze(values, -1);
+  return values;
+}
+
 void check_pooling(const char* op, const Tensor& x, int64_t size, int64_t stride) {
   const int64_t length = x.shape()[resolve_axis(op, -1, x.shape())];
   if (is_complex(x.dtype())) fail(op, "is not defined for ", x.dtype());
@@ -84,6 +103,7 @@ Tensor every(int64_t stride, const Tensor& x) {
 }  // namespace
 
 Tensor softmax(const Tensor& x, Axis along) {
+  REEL_REQUIRE_DEFINED(x);
   const int axis = resolve_axis("softmax", along, x.shape());
   const Tensor logits = real_floating("softmax", x);
   if (logits.numel() == 0) return clone(logits);
@@ -102,6 +122,7 @@ Tensor softmax(const Tensor& x, Axis along) {
 }
 
 Tensor log_softmax(const Tensor& x, Axis along) {
+  REEL_REQUIRE_DEFINED(x);
   const int axis = resolve_axis("log_softmax", along, x.shape());
   const Tensor logits = real_floating("log_softmax", x);
   if (logits.numel() == 0) return clone(logits);
@@ -121,22 +142,59 @@ Tensor log_softmax(const Tensor& x, Axis along) {
 }
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
-  const int axis = resolve_axis("layer_norm", -1, x.shape());
-  if (!(eps >= 0)) fail("layer_norm", "eps must not be negative, got ", eps);
-  for (const auto& [name, each] : {std::pair("weight", weight), {"bias", bias}}) {
-    if (!each.defined()) continue;
-    require_same_device("layer_norm", x, each);
-    if (each.shape() != Shape{x.shape()[axis]})
-      fail("layer_norm", name, " must have shape [", x.shape()[axis], "] for x ", x.shape(),
-           ", got ", each.shape());
-  }
-  const Tensor values = real_floating("layer_norm", x), centred = values - mean(values, axis, true);
+  REEL_REQUIRE_DEFINED(x);
+  check_norm("layer_norm", x, -1, weight, bias, eps);
+  const Tensor values = real_floating("layer_norm", x), centred = values - mean(values, -1, true);
   Tensor y = centred * (1 / root_mean_square(centred, eps));
   if (weight.defined()) y = y * weight;
   return bias.defined() ? y + bias : y;
 }
 
+Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps) {
+  REEL_REQUIRE_DEFINED(x);
+  check_norm("rms_norm", x, -1, weight, {}, eps);
+  const Tensor values = real_floating("rms_norm", x);
+  const Tensor y = values * (1 / root_mean_square(values, eps));
+  return weight.defined() ? y * weight : y;
+}
+
+Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const Tensor& bias,
+                  double eps) {
+  REEL_REQUIRE_DEFINED(x);
+  const Shape& shape = x.shape();
+  if (shape.size() < 2 || groups < 1 || shape[1] % groups != 0)
+    fail("group_norm", "x must be [B, C, ...] with C a multiple of the groups, got ", shape,
+         " and ", groups, " groups");
+  check_norm("group_norm", x, 1, weight, bias, eps);
+  const Shape grouped{shape[0], groups, product(shape, 1, shape.size()) / groups};
+  Tensor y =
+      reshape(layer_norm(reshape(real_floating("group_norm", x), grouped), {}, {}, eps), shape);
+  if (weight.defined()) y = y * by_channel(weight, x);
+  return bias.defined() ? y + by_channel(bias, x) : y;
+}
+
+Tensor prelu(const Tensor& x, const Tensor& slope) {
+  REEL_REQUIRE_DEFINED(x, slope);
+  const int64_t channels = x.shape().size() > 1 ? x.shape()[1] : 1;
+  if (slope.shape().size() > 1 || (slope.numel() != 1 && slope.numel() != channels))
+    fail("prelu", "slope must have 1 or ", channels, " elements for x ", x.shape(), ", got shape ",
+         slope.shape());
+  require_same_device("prelu", x, slope);
+  const Tensor values = real_floating("prelu", x), own = real_floating("prelu", slope);
+  return where(values > 0, values, values * (own.numel() == 1 ? squeeze(own) : by_channel(own, x)));
+}
+
+Tensor glu(const Tensor& x, Axis along) {
+  REEL_REQUIRE_DEFINED(x);
+  const int axis = resolve_axis("glu", along, x.shape());
+  const int64_t half = x.shape()[axis] / 2;
+  if (x.shape()[axis] != 2 * half) fail("glu", "axis ", axis, " of x ", x.shape(), " must be even");
+  const Tensors halves = split(real_floating("glu", x), {half, half}, axis);
+  return halves[0] * sigmoid(halves[1]);
+}
+
 Tensor avg_pool1d(const Tensor& x, int64_t size, int64_t stride) {
+  REEL_REQUIRE_DEFINED(x);
   check_pooling("avg_pool1d", x, size, stride);
   // Frames that overlap much would cost more than a running mean at every sample.
   if (size / 2 <= stride) return mean(frame(x, size, stride), -1);
@@ -144,12 +202,13 @@ Tensor avg_pool1d(const Tensor& x, int64_t size, int64_t stride) {
 }
 
 Tensor max_pool1d(const Tensor& x, int64_t size, int64_t stride) {
+  REEL_REQUIRE_DEFINED(x);
   check_pooling("max_pool1d", x, size, stride);
   return every(stride, running_max(x, size, {.window = Window::Valid}));
 }
 
 Tensor dropout(const Tensor& x, double p, bool training) {
-  require_defined("dropout", "x", x);
+  REEL_REQUIRE_DEFINED(x);
   if (!(p >= 0 && p <= 1)) fail("dropout", "p must be in [0, 1], got ", p);
   if (!training || p == 0) return x;
   const Tensor dropped = rand(x.shape(), {DType::Float32, x.device()}) < p;

@@ -39,20 +39,6 @@ double checked_eps(const char* op, double eps) {
 
 Tensor floating(const Tensor& x) { return cast(x, inexact_dtype(x.dtype())); }
 
-Tensor squared_magnitude(const Tensor& z) {
-  if (!is_complex(z.dtype())) return square(z);
-  Tensor y = map<fn::SquaredMagnitude>(z.dtype(), {z});
-  if (is_taped(z)) {
-    tape_unary(
-        "power", z, y,
-        [saved = Saved(z)](const Tensor& g) {
-          return map<fn::SquaredMagnitudeGradient>(complex_dtype(g.dtype()), {g, *saved});
-        },
-        [](const Motion& m) { return 2 * real(chain_tangent(m.dx(), conj(m.x()))); });
-  }
-  return y;
-}
-
 // In double, since the squares of Float32 samples may leave its range while their ratios do not.
 Tensor energy_of(const Tensor& x) { return sum(squared_magnitude(widened(x)), -1); }
 
@@ -63,6 +49,7 @@ Tensor in_precision_of(const Tensor& ratio, const Tensor& a, const Tensor& b) {
 }  // namespace
 
 Tensor mse_loss(const Tensor& prediction, const Tensor& target) {
+  REEL_REQUIRE_DEFINED(prediction, target);
   check_pair("mse_loss", prediction, target);
   const DType dtype = inexact_dtype(promote(prediction.dtype(), target.dtype()));
   if (is_complex(dtype)) return mean(squared_magnitude(prediction - target));
@@ -91,22 +78,26 @@ Tensor mse_loss(const Tensor& prediction, const Tensor& target) {
 }
 
 Tensor l1_loss(const Tensor& prediction, const Tensor& target) {
+  REEL_REQUIRE_DEFINED(prediction, target);
   check_pair("l1_loss", prediction, target);
   return mean(abs(floating(prediction) - target));
 }
 
 Tensor squared_error(const Tensor& prediction, const Tensor& target) {
+  REEL_REQUIRE_DEFINED(prediction, target);
   check_pair("squared_error", prediction, target);
   return added(squared_magnitude(floating(prediction) - target),
                added(curvature_of_square(prediction), curvature_of_square(target)));
 }
 
 Tensor absolute_error(const Tensor& prediction, const Tensor& target) {
+  REEL_REQUIRE_DEFINED(prediction, target);
   check_pair("absolute_error", prediction, target);
   return abs(floating(prediction) - target);
 }
 
 Tensor esr(const Tensor& prediction, const Tensor& target, double eps) {
+  REEL_REQUIRE_DEFINED(prediction, target);
   check_pair("esr", prediction, target);
   resolve_axis("esr", -1, target.shape());
   const Tensor ratio =
@@ -115,6 +106,7 @@ Tensor esr(const Tensor& prediction, const Tensor& target, double eps) {
 }
 
 Tensor esr_loss(const Tensor& prediction, const Tensor& target, double eps) {
+  REEL_REQUIRE_DEFINED(prediction, target);
   check_pair("esr_loss", prediction, target);
   if (checked_eps("esr_loss", eps); target.numel() == 0)
     return sum(abs(floating(prediction) - target));
@@ -122,6 +114,7 @@ Tensor esr_loss(const Tensor& prediction, const Tensor& target, double eps) {
 }
 
 Tensor si_sdr(const Tensor& prediction, const Tensor& target, SiSdrOptions options) {
+  REEL_REQUIRE_DEFINED(prediction, target);
   check_real_rows("si_sdr", prediction, target);
   const double eps = checked_eps("si_sdr", options.eps);
   const auto centred = [&](const Tensor& x) {
@@ -136,11 +129,13 @@ Tensor si_sdr(const Tensor& prediction, const Tensor& target, SiSdrOptions optio
 }
 
 Tensor si_sdr_loss(const Tensor& prediction, const Tensor& target, SiSdrOptions options) {
+  REEL_REQUIRE_DEFINED(prediction, target);
   return -mean(si_sdr(prediction, target, options));
 }
 
 Tensor multi_resolution_stft_loss(const Tensor& prediction, const Tensor& target,
                                   const StftLossOptions& options) {
+  REEL_REQUIRE_DEFINED(prediction, target);
   constexpr const char* kOp = "multi_resolution_stft_loss";
   check_real_rows(kOp, prediction, target);
   if (options.resolutions.empty()) fail(kOp, "needs at least one resolution");
@@ -165,6 +160,7 @@ Tensor multi_resolution_stft_loss(const Tensor& prediction, const Tensor& target
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, CrossEntropyOptions options) {
+  REEL_REQUIRE_DEFINED(logits, target);
   const double smoothing = options.label_smoothing;
   const int axis = logits.shape().size() > 1 ? 1 : 0;
   const bool has_classes = is_integer(target.dtype());

@@ -21,7 +21,6 @@ namespace {
 GatedShape checked_layer(GatedCell cell, const Tensor& x, const RecurrentWeights& weights) {
   GatedShape shape{0, 0, 0, cell, {}};
   const char* op = shape.op();
-  require_defined(op, "x", x);
   require_defined(op, "the input weight", weights.input);
   require_defined(op, "the hidden weight", weights.hidden);
   if (x.shape().size() != 3) fail(op, "x must have shape [B, T, In], got ", x.shape());
@@ -170,10 +169,12 @@ Filtered gated_layer(GatedCell cell, const Tensor& x, const RecurrentWeights& we
 }  // namespace
 
 Filtered lstm(const Tensor& x, const RecurrentWeights& weights, const Tensor& state) {
+  REEL_REQUIRE_DEFINED(x);
   return gated_layer(GatedCell::Lstm, x, weights, state);
 }
 
 Filtered gru(const Tensor& x, const RecurrentWeights& weights, const Tensor& state) {
+  REEL_REQUIRE_DEFINED(x);
   return gated_layer(GatedCell::Gru, x, weights, state);
 }
 

@@ -98,19 +98,24 @@ Tensor detail::real_numbers_of(const Tensor& x) {
   return is_complex(x.dtype()) ? concat({real(row), imag(row)}, 0) : row;
 }
 
-Tensor jacobian(const UnaryFunction& f, const Tensor& x) { return jacobian_of("jacobian", f, x); }
+Tensor jacobian(const UnaryFunction& f, const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
+  return jacobian_of("jacobian", f, x);
+}
 
 Tensor jvp(const UnaryFunction& f, const Tensor& x, const Tensor& v) {
-  require_defined("jvp", "x", x);
+  REEL_REQUIRE_DEFINED(x, v);
   return owned(tangent_of("jvp", f, x, v));
 }
 
 Tensor hessian(const UnaryFunction& f, const Tensor& x) {
+  REEL_REQUIRE_DEFINED(x);
   return jacobian_of("hessian", [&](const Tensor& at) { return gradient_of("hessian", f, at); }, x);
 }
 
 // The gradient of a tangent takes one backward pass, where the other order would take two.
 Tensor hvp(const UnaryFunction& f, const Tensor& x, const Tensor& v) {
+  REEL_REQUIRE_DEFINED(x, v);
   return owned(
       gradient_of("hvp", [&](const Tensor& at) { return tangent_of("hvp", f, at, v); }, x));
 }

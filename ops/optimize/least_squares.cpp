@@ -1,14 +1,17 @@
 // Levenberg-Marquardt with a trust region, after More (1978). The residuals and their Jacobian stay
 // on the device. Only a triangle, with a row for each parameter, comes to the host. A move that
 // falls short of its promise is tried again with Transtrum and Sethna's geodesic correction.
+// A parameter that presses against a bound is held out of the model until it is drawn away again.
 #include <reel/core/host_data.h>
 #include <reel/ops/fitting.h>
+#include <reel/ops/indexing.h>
 #include <reel/ops/matrices.h>
 #include <reel/ops/reductions.h>
 #include <reel/ops/roll.h>
 
 #include "core/program/recorder.h"
 #include "ops/array/conform.h"
+#include "ops/optimize/box.h"
 #include "ops/optimize/derivatives.h"
 #include "ops/optimize/linear_model.h"
 #include "ops/optimize/objective.h"
@@ -28,8 +31,9 @@ struct Trial {
 
 class Fitter {
  public:
-  Fitter(const UnaryFunction& function, const Tensor& start)
+  Fitter(const UnaryFunction& function, const Tensor& start, Box box)
       : function_(function),
+        box_(std::move(box)),
         residuals_([this](const Tensors& x) {
           const Tensor all = checked_residuals(x[0]);
           // An x that is not finite gives NaN.
@@ -44,7 +48,7 @@ class Fitter {
 
   // The first moves may be as long as the residuals. If that ends badly, as when a parameter has
   // been thrown to where it does nothing, the fit starts again with moves that are short beside x.
-  Fit run(LeastSquaresOptions options) {
+  Fit run(const LeastSquaresOptions& options) {
     constexpr double kCaution = 0.1;
     const Trial start = best_;
     restart_at(start);
@@ -60,6 +64,7 @@ class Fitter {
         has_converged = false;
       }
     }
+    if (model_) fit_model(std::vector<bool>(best_.x.numel()));
     const int64_t size = best_.x.numel();
     const bool is_regular = model_ && !model_->is_singular();
     const Tensor covariance = is_regular && count_ > size
@@ -79,7 +84,7 @@ class Fitter {
   }
 
   // Returns whether it has converged.
-  bool descend(LeastSquaresOptions options) {
+  bool descend(const LeastSquaresOptions& options) {
     while (model_) {
       const Move full = model_->move_within(INFINITY);
       const bool is_settled = is_negligible(full, options.tolerance),
@@ -139,7 +144,7 @@ class Fitter {
   // There is no model where the Jacobian is not finite.
   void linearize_here() {
     model_.reset();
-    jacobian_ = {};
+    rows_ = gram_ = jacobian_ = {};
     const int64_t size = best_.x.numel();
     const auto from = [&](int64_t first) {
       return slopes_({best_.x, full({}, first, {DType::Int64, best_.x.device()})})[0];
@@ -153,10 +158,44 @@ class Fitter {
       parts.push_back(slice(rows, 0, batch, batch + 1));
       rows = concat(parts, 0);
     }
-    const Tensor gram = matmul(rows, transpose(rows, 0, 1));
-    if (!std::isfinite(sum(gram).item<double>())) return;
+    rows_ = rows;
+    gram_ = matmul(rows, transpose(rows, 0, 1));
+    if (std::isfinite(sum(gram_).item<double>())) hold_at_bounds();
+  }
+
+  // First those that the gradient presses outwards, and then those that the model's step does.
+  void hold_at_bounds() {
+    const Numbers x = best_.x.to_vector<double>();
+    Numbers change = (-select(gram_, 0, -1)).to_vector<double>();
+    std::vector<bool> is_held(x.size());
+    for (bool is_first = true;; is_first = false) {
+      bool holds_more = false, may_hold_more = false;
+      for (size_t j = 0; j < x.size(); ++j) {
+        if (!is_held[j] && box_.blocks(x, j, change[j])) is_held[j] = holds_more = true;
+        may_hold_more |= !is_held[j] && box_.is_at_bound(x, j);
+      }
+      if (is_first || holds_more) fit_model(is_held);
+      if (!may_hold_more || (!is_first && !holds_more)) return;
+      change = model_->move_within(INFINITY).change;
+    }
+  }
+
+  // A held parameter keeps its column's length, but acts on a residual of its own, which is zero.
+  void fit_model(const std::vector<bool>& is_held) {
+    Tensor rows = rows_, gram = gram_;
+    if (std::ranges::count(is_held, true) > 0) {
+      const auto size = std::ssize(is_held);
+      const Tensor held =
+          pad(tensor(Numbers(is_held.begin(), is_held.end()), {size, 1}, rows.device()), 0, 1,
+              PadMode::Zeros, 0);
+      const Tensor lengths = sqrt(sum(square(rows), 1, true));
+      rows = concat({where(held > 0, 0, rows),
+                     held * where(lengths > 0, lengths, 1) * eye(size + 1, rows.options())},
+                    1);
+      gram = matmul(rows, transpose(rows, 0, 1));
+    }
     model_.emplace(Triangle::of_rows(rows, gram), scales_, epsilon_);
-    jacobian_ = slice(rows, 0, 0, -1);
+    jacobian_ = slice(slice(rows, 0, 0, -1), 1, 0, count_);
   }
 
   double length_of_x() const { return model_->length_of(best_.x.to_vector<double>()); }
@@ -174,7 +213,8 @@ class Fitter {
   Trial try_change(const Numbers& change) {
     const Tensor& x = best_.x;
     try {
-      return evaluate(cast(widened(x) + tensor(change, x.shape(), x.device()), x.dtype()));
+      return evaluate(cast(tensor(box_.moved(x.to_vector<double>(), change), x.shape(), x.device()),
+                           x.dtype()));
     } catch (const RefusedValue&) {
       return {};
     }
@@ -203,6 +243,16 @@ class Fitter {
     return {};
   }
 
+  // A move that a bound has bent may be poor where its straight start is good.
+  bool goes_to_bound(const Move& move, const Trial& bent) {
+    constexpr double kPastRounding = 1 + 1e-12;
+    const double share = box_.share_inside(best_.x.to_vector<double>(), move.change);
+    if (share == 1) return false;
+    const Trial straight =
+        try_change(each_times(move.change, Numbers(move.change.size(), share * kPastRounding)));
+    return take(bent.sum_of_squares < straight.sum_of_squares ? bent : straight);
+  }
+
   // Tries ever shorter moves, and fits the radius to how well the model foretold them.
   bool find_move(const Move& full) {
     constexpr double kPoor = 0.25, kGood = 0.75;
@@ -213,6 +263,7 @@ class Fitter {
         return (before - trial.sum_of_squares) / move.promised;
       };
       Trial trial = try_change(move.change);
+      if (!(share_kept(trial) >= kPoor) && goes_to_bound(move, trial)) return true;
       if (share_kept(trial) < kGood) {
         if (const auto bent =
                 model_->bent(move, matmul(jacobian_, trial.residuals).to_vector<double>())) {
@@ -228,20 +279,24 @@ class Fitter {
   }
 
   const UnaryFunction& function_;
+  Box box_;
   int64_t count_ = 0;  // of residuals
   int64_t iterations_ = 0;
   double epsilon_ = 0, radius_ = 0;
   Objective residuals_, slopes_;
   Numbers scales_;
   Trial best_;
-  Tensor jacobian_;  // transposed
+  Tensor rows_, gram_;  // the transposed Jacobian above the residuals, and their products
+  Tensor jacobian_;     // transposed, without the held parameters
   std::optional<LinearModel> model_;
 };
 
 }  // namespace
 
-Fit least_squares(const UnaryFunction& residuals, const Tensor& start,
-                  LeastSquaresOptions options) {
+Fit least_squares(
+    const UnaryFunction& residuals, const Tensor& start,
+    LeastSquaresOptions options) {  // NOLINT(performance-*): its signature is released
+  REEL_REQUIRE_DEFINED(start);
   constexpr int64_t kMostParameters = 1024;
   refuse_while_recording(kLeastSquares, "run a fit",
                          "Call it outside the step; it records its own");
@@ -252,7 +307,8 @@ Fit least_squares(const UnaryFunction& residuals, const Tensor& start,
     fail(kLeastSquares, "takes 1 to ", kMostParameters, " parameters, got shape ", start.shape(),
          "; use lbfgs for more");
   const NoGrad untaped;
-  return Fitter(residuals, is_floating(start.dtype()) ? start : widened(start)).run(options);
+  const Tensor first = is_floating(start.dtype()) ? start : widened(start);
+  return Fitter(residuals, first, {kLeastSquares, first, options.low, options.high}).run(options);
 }
 
 }  // namespace reel

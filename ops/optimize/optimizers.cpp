@@ -14,35 +14,28 @@
 #include "core/program/recorder.h"
 #include "core/tensor/copy.h"
 #include "ops/arguments.h"
+#include "ops/optimize/optimizer_state.h"
 
 namespace reel {
 
 using namespace detail;
 
-struct detail::OptimizerState {
-  UpdateRule rule;
-  Tensors parameters, gradients, steps, averages[2], own_settings;  // by parameter
-  std::vector<std::vector<size_t>> alike;
-  Tensors settings;  // by group
-  NamedTensors by_name;
-
-  void step(const Tensor& condition) {
-    for (const auto& group : alike) {
-      std::vector<OptimizerStep::Row> rows;
-      rows.reserve(group.size());
-      for (const size_t i : group) {
-        rows.push_back({.value = parameters[i],
-                        .gradient = gradients[i],
-                        .settings = own_settings[i],
-                        .has_gradient = impl_of(gradients[i]).storage->has_gradient,
-                        .steps = steps[i],
-                        .average = averages[0][i],
-                        .second_average = averages[1][i]});
-      }
-      launch(OptimizerStep{rule, parameters[group[0]].dtype()}, {.condition = condition}, rows);
+void OptimizerState::step(const Tensor& condition) {
+  for (const auto& group : alike) {
+    std::vector<OptimizerStep::Row> rows;
+    rows.reserve(group.size());
+    for (const size_t i : group) {
+      rows.push_back({.value = parameters[i],
+                      .gradient = gradients[i],
+                      .settings = own_settings[i],
+                      .has_gradient = impl_of(gradients[i]).storage->has_gradient,
+                      .steps = steps[i],
+                      .average = averages[0][i],
+                      .second_average = averages[1][i]});
     }
+    launch(OptimizerStep{rule, parameters[group[0]].dtype()}, {.condition = condition}, rows);
   }
-};
+}
 
 namespace {
 
@@ -83,6 +76,7 @@ std::vector<OptimizerGroup> checked(const char* op,
   for (const auto& group : groups) {
     if (group.parameters.empty()) fail(op, "needs at least one parameter in each group");
     for (const Tensor& tensor : group.parameters) {
+      if (!tensor.defined()) fail(op, "parameter ", seen.size(), " is an undefined tensor");
       if (!is_parameter(tensor))
         fail(op, "tensor ", seen.size(), " is not a parameter; make it with parameter()");
       if (!seen.insert(&impl_of(tensor)).second)
@@ -104,6 +98,7 @@ Tensors gradients_of(const char* op, const Tensors& parameters) {
   Tensors gradients;
   std::set<const TensorImpl*> seen;
   for (const Tensor& tensor : parameters) {
+    if (!tensor.defined()) fail(op, "parameter ", seen.size(), " is an undefined tensor");
     if (!is_parameter(tensor))
       fail(op, "tensor ", seen.size(), " is not a parameter; make it with parameter()");
     if (seen.insert(&impl_of(tensor)).second) gradients.push_back(tensor.grad());
@@ -189,6 +184,7 @@ void Optimizer::zero_grad() { update_gradients(GradientRule::Zero, state_->gradi
 void Optimizer::step() { state_->step({}); }
 
 void Optimizer::step_if(const Tensor& condition) {
+  REEL_REQUIRE_DEFINED(condition);
   if (condition.dtype() != DType::Bool || condition.numel() != 1)
     fail("step_if", "the condition must be one Bool, got ", condition.dtype(), " of shape ",
          condition.shape());

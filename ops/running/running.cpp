@@ -208,22 +208,27 @@ Tensor variance(const char* op, const Tensor& x, int64_t size, RunningOptions op
 }  // namespace
 
 Tensor running_sum(const Tensor& x, int64_t size, RunningOptions options) {
+  REEL_REQUIRE_DEFINED(x);
   return summed("running_sum", Statistic::Sum, x, size, options);
 }
 
 Tensor running_mean(const Tensor& x, int64_t size, RunningOptions options) {
+  REEL_REQUIRE_DEFINED(x);
   return summed("running_mean", Statistic::Mean, x, size, options);
 }
 
 Tensor running_var(const Tensor& x, int64_t size, RunningOptions options) {
+  REEL_REQUIRE_DEFINED(x);
   return variance("running_var", x, size, options);
 }
 
 Tensor running_std(const Tensor& x, int64_t size, RunningOptions options) {
+  REEL_REQUIRE_DEFINED(x);
   return root_of(variance("running_std", x, size, options));
 }
 
 Tensor running_rms(const Tensor& x, int64_t size, RunningOptions options) {
+  REEL_REQUIRE_DEFINED(x);
   const Sliding sliding("running_rms", x, size, options);
   Tensor y = sliding.run(Statistic::Rms, floating(x), inexact_dtype(x.dtype()));
   if (is_taped(x)) {
@@ -241,14 +246,17 @@ Tensor running_rms(const Tensor& x, int64_t size, RunningOptions options) {
 }
 
 Tensor running_min(const Tensor& x, int64_t size, RunningOptions options) {
+  REEL_REQUIRE_DEFINED(x);
   return extreme("running_min", Statistic::Min, x, size, options);
 }
 
 Tensor running_max(const Tensor& x, int64_t size, RunningOptions options) {
+  REEL_REQUIRE_DEFINED(x);
   return extreme("running_max", Statistic::Max, x, size, options);
 }
 
 Tensor running_median(const Tensor& x, int64_t size, RunningOptions options) {
+  REEL_REQUIRE_DEFINED(x);
   const Sliding sliding("running_median", x, size, options);
   Tensor indices = sliding.room_for_indices(x), second_indices = sliding.room_for_indices(x);
   const Tensor signal = dense(floating(x));

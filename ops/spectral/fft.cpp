@@ -73,15 +73,19 @@ Tensor along(const char* op, FftKind kind, const Tensor& x, int64_t n, Axis axis
 }  // namespace
 
 Tensor fft(const Tensor& x, int64_t n, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   return along("fft", FftKind::Forward, x, n, axis);
 }
 Tensor ifft(const Tensor& x, int64_t n, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   return along("ifft", FftKind::Inverse, x, n, axis);
 }
 Tensor rfft(const Tensor& x, int64_t n, Axis axis) {
+  REEL_REQUIRE_DEFINED(x);
   return along("rfft", FftKind::FromReal, x, n, axis);
 }
 Tensor irfft(const Tensor& spectrum, int64_t n, Axis axis) {
+  REEL_REQUIRE_DEFINED(spectrum);
   return along("irfft", FftKind::ToReal, spectrum, n, axis);
 }
 

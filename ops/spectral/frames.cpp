@@ -40,6 +40,7 @@ Tensor add_frames(const Tensor& frames, int64_t hop, int64_t length) {
 }  // namespace
 
 Tensor frame(const Tensor& x, int64_t size, int64_t hop) {
+  REEL_REQUIRE_DEFINED(x);
   const int64_t length = x.shape()[resolve_axis("frame", -1, x.shape())];
   check_hop("frame", hop);
   if (size < 1 || size > length)
@@ -57,6 +58,7 @@ Tensor frame(const Tensor& x, int64_t size, int64_t hop) {
 }
 
 Tensor overlap_add(const Tensor& frames, int64_t hop) {
+  REEL_REQUIRE_DEFINED(frames);
   const Shape& shape = frames.shape();
   if (shape.size() < 2) fail("overlap_add", "frames must have shape [..., F, size], got ", shape);
   check_hop("overlap_add", hop);

@@ -41,6 +41,7 @@ Tensor stretched_evenly(const Tensor& x, int64_t length, int64_t ratio, int taps
 }  // namespace
 
 Tensor interpolate(const Tensor& x, int64_t length, InterpolateOptions options) {
+  REEL_REQUIRE_DEFINED(x);
   constexpr const char* kOp = "interpolate";
   const int64_t size = x.shape()[resolve_axis(kOp, -1, x.shape())];
   const bool aligns = options.align_corners;

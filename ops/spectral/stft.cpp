@@ -1,10 +1,12 @@
 #include <reel/ops/creation.h>
 #include <reel/ops/elementwise.h>
+#include <reel/ops/reductions.h>
 #include <reel/ops/views.h>
 
 #include <numbers>
 
 #include <reel/ops/resampling.h>
+#include "autograd/tape/taping.h"
 #include "ops/array/conform.h"
 #include "ops/spectral/transforms.h"
 
@@ -47,7 +49,34 @@ struct Framing {
     window = cast(window, own.dtype);
     if (spare > 0) window = pad(window, spare / 2, spare - spare / 2);
   }
+
+  /// What undoes the windows, from the sums of their squares.
+  Tensor gain(const Tensor& weight, const StftOptions& options) const {
+    // PyTorch's threshold, below which it throws.
+    constexpr double kLeastWeight = 1e-11;
+    const double scale = options.normalized ? std::sqrt(window.numel()) : 1.0;
+    return where(weight < kLeastWeight, 0, scale / maximum(weight, kLeastWeight));
+  }
+
+  /// Of consecutive frames, for the causal forms.
+  int64_t overlap(const char* op, const StftOptions& options) const {
+    if (options.length) fail(op, "the chunks decide the length, so it takes none");
+    if (hop > window.numel()) fail(op, "the hop of ", hop, " exceeds n_fft ", window.numel());
+    return window.numel() - hop;
+  }
 };
+
+// Windowed, as [..., frames, n_fft].
+Tensor frames_of_spectra(const char* op, const Tensor& spectra, const Framing& framing) {
+  const Shape& shape = spectra.shape();
+  const int64_t n_fft = framing.window.numel();
+  if (shape.size() < 2 || (shape[-2] != n_fft / 2 + 1 && shape[-2] != n_fft)) {
+    fail(op, "spectra must have shape [..., ", n_fft / 2 + 1, ", frames] for n_fft ", n_fft,
+         ", got ", shape);
+  }
+  const Tensor by_frame = transpose(spectra, -1, -2);
+  return (shape[-2] == n_fft / 2 + 1 ? irfft(by_frame, n_fft) : ifft(by_frame)) * framing.window;
+}
 
 }  // namespace
 
@@ -75,30 +104,58 @@ Tensor blackman_window(int64_t length, Options options, bool periodic) {
 }
 
 Tensor stft(const Tensor& x, int64_t n_fft, const StftOptions& options) {
+  REEL_REQUIRE_DEFINED(x);
   return contiguous(transpose(spectra_of_frames(x, n_fft, options), -1, -2));
 }
 
 Tensor istft(const Tensor& spectra, int64_t n_fft, const StftOptions& options) {
+  REEL_REQUIRE_DEFINED(spectra);
   const Framing framing("istft", spectra, n_fft, options);
-  const Shape& shape = spectra.shape();
-  if (shape.size() < 2 || shape[-1] == 0 || (shape[-2] != n_fft / 2 + 1 && shape[-2] != n_fft)) {
-    fail("istft", "spectra must have shape [..., ", n_fft / 2 + 1, ", frames] for n_fft ", n_fft,
-         ", got ", shape);
-  }
-  const int64_t covered = n_fft + (shape[-1] - 1) * framing.hop;
+  const Tensor frames = frames_of_spectra("istft", spectra, framing);
+  const int64_t count = spectra.shape()[-1], covered = n_fft + (count - 1) * framing.hop;
+  if (count == 0) fail("istft", "spectra must have a frame, got shape ", spectra.shape());
   const int64_t length = options.length.value_or(covered - 2 * framing.margin);
   if (length < 0) fail("istft", "length must not be negative, got ", length);
-  const Tensor by_frame = transpose(spectra, -1, -2);
-  const Tensor frames = shape[-2] == n_fft / 2 + 1 ? irfft(by_frame, n_fft) : ifft(by_frame);
   const Tensor weight =
-      overlap_add(broadcast_to(square(framing.window), {shape[-1], n_fft}), framing.hop);
-  // PyTorch's threshold, below which it throws.
-  constexpr double kLeastWeight = 1e-11;
-  const Tensor gain =
-      where(weight < kLeastWeight, 0,
-            (options.normalized ? std::sqrt(n_fft) : 1.0) / maximum(weight, kLeastWeight));
-  const Tensor signal = overlap_add(frames * framing.window, framing.hop) * gain;
+      overlap_add(broadcast_to(square(framing.window), {count, n_fft}), framing.hop);
+  const Tensor signal = overlap_add(frames, framing.hop) * framing.gain(weight, options);
   return contiguous(fitted_to(slice(signal, -1, framing.margin, covered), -1, length));
+}
+
+Filtered causal_stft(const Tensor& x, int64_t n_fft, const Tensor& state,
+                     const StftOptions& options) {
+  REEL_REQUIRE_DEFINED(x);
+  constexpr const char* kOp = "causal_stft";
+  const Framing framing(kOp, x, n_fft, options);
+  const int64_t overlap = framing.overlap(kOp, options);
+  const auto [line, next] = continued(kOp, x, state, overlap, framing.hop, "hop");
+  StftOptions own = options;
+  own.center = false;
+  if (x.shape()[-1] > 0) return {stft(line, n_fft, own), next};
+  return {slice(stft(fitted_to(line, -1, n_fft), n_fft, own), -1, 0, 0), next};
+}
+
+Filtered causal_istft(const Tensor& spectra, int64_t n_fft, const Tensor& state,
+                      const StftOptions& options) {
+  REEL_REQUIRE_DEFINED(spectra);
+  constexpr const char* kOp = "causal_istft";
+  const Framing framing(kOp, spectra, n_fft, options);
+  const int64_t overlap = framing.overlap(kOp, options), hop = framing.hop;
+  const Tensor frames = frames_of_spectra(kOp, spectra, framing);
+  const int64_t count = spectra.shape()[-1], length = count * hop;
+  if (overlap > 0) note_memory(kOp, length, state);
+  Tensor sums = fitted_to(overlap_add(frames, hop), -1, length + overlap);
+  if (state.defined()) {
+    const Shape shape = resized(sums.shape(), -1, overlap);
+    check_state(kOp, state, shape, spectra);
+    sums = sums + pad(conformed(state, shape, sums.dtype()), 0, length);
+  }
+  const Tensor weight =
+      sum(reshape(fitted_to(square(framing.window), 0, round_up(n_fft, hop)), {-1, hop}), 0);
+  const Tensor done = slice(sums, -1, 0, length);
+  const Tensor hops = reshape(done, resized(frames.shape(), -1, hop));
+  return {reshape(hops * framing.gain(weight, options), done.shape()),
+          clone(slice(sums, -1, length, length + overlap))};
 }
 
 }  // namespace reel

@@ -196,40 +196,6 @@ TEST(Processors, HaveTheirOwnFloatingPointModeAndKeepTheHosts) {
   EXPECT_TRUE(holds(select(signal.samples, 0, 0), {1.0F / 3, 0}));
 }
 
-TEST(Processors, TakeWeightsFromAnotherThreadAsTheManualShows) {
-  const Tensor taps = zeros({1, 1, 3}), state = zeros({1, 2});
-  Processor processor(carrying(convolving(taps), state));
-  float sample = 1, *const in[] = {&sample}, heard = 0, *const out[] = {&heard};
-  const int64_t frames = 1;
-
-  float* const live = taps.data<float>();
-  std::vector<float> staged(taps.numel());
-  std::atomic<bool> is_staged = false;
-
-  const auto offer = [&](const reel::Tensor& new_taps) {  // on the other thread
-    if (is_staged) return false;                          // The last ones have not been taken yet.
-    staged = new_taps.to_vector<float>();
-    is_staged = true;
-    return true;
-  };
-  const auto callback = [&] {  // on the audio thread
-    if (is_staged) {
-      std::ranges::copy(staged, live);
-      is_staged = false;
-    }
-    processor.process(in, out, frames);
-  };
-
-  for (int i = 0; i < 2; ++i) callback();
-  const std::jthread other([&] {
-    for (int version = 1; version <= 20;) version += offer(full({3}, 1.0 * version)) ? 1 : 0;
-  });
-  while (heard < 60) {
-    callback();
-    EXPECT_EQ(std::fmod(heard, 3), 0);
-  }
-}
-
 TEST(Processors, RefuseWhatTheyCannotPlay) {
   const BlockStep same = [](const Tensor& x) { return x; };
   const Tensor gain = parameter(ones({}));

@@ -140,5 +140,29 @@ TEST_P(Threads, LendMemoryAndPlanTransformsAtOnce) {
   const std::jthread first(work, 0), second(work, 32);
 }
 
+TEST(ThreadsOfControls, ABlockSeesAllOfASetOrNone) {
+  constexpr int64_t kSize = 5000;
+  constexpr int kLast = 300;
+  Control weights(zeros({kSize})), knob(zeros({}));
+  const auto step = [&](const Tensor& x) {
+    return concat({x * min(weights.value()), x * max(weights.value()), x * knob.value()}, 0);
+  };
+  const auto play = [&](Processor processor) {
+    float sample = 1,
+          heard[3] = {}, *const in[] = {&sample}, *const out[] = {heard, heard + 1, heard + 2};
+    for (float before = 0; heard[0] < kLast; before = heard[0]) {
+      knob.set(before);
+      processor.process(in, out, 1);
+      ASSERT_EQ(heard[0], heard[1]);
+      ASSERT_GE(heard[0], before);
+    }
+  };
+  const std::jthread left(play, Processor(step, {1, 1})), right(play, Processor(step, {1, 1}));
+  for (int version = 1; version <= kLast; ++version) {
+    weights.set(full({kSize}, version));
+    EXPECT_TRUE(holds(min(weights.value()), {1.0 * version}));
+  }
+}
+
 }  // namespace
 }  // namespace reel::test

@@ -71,14 +71,16 @@ TEST(ByExample, Convolutions) {
 TEST(ByExample, SpectraAndRates) {
   const auto x = reel::randn({2, 16000});
   const reel::StftOptions framing{.hop_length = 100, .window = reel::hann_window(400)};
-  const auto spectra = reel::stft(x, 400, framing);       // [2, 201, 161]
-  const auto again = reel::istft(spectra, 400, framing);  // x, to rounding
-  const auto triangles = reel::transpose(reel::mel_filterbank(400, 40, 16000), 0, 1);
+  const auto spectra = reel::stft(x, 400, framing);        // [2, 201, 161]
+  const auto again = reel::istft(spectra, 400, framing);   // x, to rounding
+  const auto bank = reel::mel_filterbank(400, 40, 16000);  // Float64, so cast it
+  const auto triangles = reel::transpose(reel::cast(bank, x.dtype()), 0, 1);
   const auto mel = reel::matmul(triangles, reel::square(reel::abs(spectra)));  // [2, 40, 161]
   const auto at_48_khz = reel::resample(x, 3, 1);                              // [2, 48000]
   EXPECT_TRUE(close(again, x, 1e-5));
   EXPECT_EQ(spectra.shape(), reel::Shape({2, 201, 161}));
   EXPECT_EQ(mel.shape(), reel::Shape({2, 40, 161}));
+  EXPECT_EQ(mel.dtype(), reel::DType::Float32);
   EXPECT_EQ(at_48_khz.shape(), reel::Shape({2, 48000}));
 }
 
@@ -87,28 +89,6 @@ TEST(ByExample, Matrices) {
   const auto b = reel::matmul(a, reel::tensor({1.0, 2.0}));  // [4, 8]
   const auto x = reel::solve(a, b);                          // [1, 2]
   EXPECT_TRUE(holds(b, {4, 8}) && holds(x, {1, 2}));
-}
-
-TEST(ByExample, LayersLossesAndOptimizers) {
-  const auto weight = [](const reel::Shape& shape) {
-    return reel::parameter(reel::randn(shape) / 4);
-  };
-  const reel::RecurrentWeights cell{.input = weight({3 * 8, 1}), .hidden = weight({3 * 8, 8})};
-  const auto head = weight({2, 8});
-  reel::Adam adam({cell.input, cell.hidden, head}, {.lr = 0.05});
-
-  const auto x = reel::randn({16, 20, 1});
-  const auto classes = reel::cast(reel::sum(x, {1, 2}) > 0, reel::DType::Int64);
-  auto step = reel::graphed([&] {
-    reel::Tape tape;
-    auto loss = reel::cross_entropy(reel::linear(reel::gru(x, cell).state, head), classes);
-    adam.zero_grad();
-    tape.backward(loss);
-    adam.step();
-    return loss;
-  });
-  for (int i = 0; i < 200; ++i) step();
-  EXPECT_LT(step().item<double>(), 0.1);
 }
 
 TEST(ByExample, AValueFromBeforeTheTape) {

@@ -2,19 +2,21 @@
 #include <reel/eigen.h>
 
 #include "tests/support/fixtures.h"
-#include "tests/support/testing.h"
+#include "tests/support/real_time.h"
 
 namespace {
 
 using reel::test::close;
 using reel::test::holds;
+using reel::test::played;
 
 TEST(Manual, Tutorial) {
   const reel::Options options{.dtype = reel::DType::Float32, .device = reel::Device::best()};
   const auto x = reel::randn({4, 2048}, options);  // four signals
   const auto target = reel::sosfilt(reel::butter(4, reel::full({}, 0.3, options)), x);
 
-  auto knob = reel::parameter(reel::zeros({}, options));
+  reel::nn::Parameters weights(options);
+  const auto knob = weights.add("knob", reel::zeros({}));
   const auto model = [&](const reel::Tensor& input) {
     return reel::sosfilt(reel::butter(4, reel::sigmoid(knob)), input);
   };
@@ -26,13 +28,13 @@ TEST(Manual, Tutorial) {
   const double slope = knob.grad().item<double>();  // positive: the cutoff is too high
   EXPECT_GT(slope, 0);
 
-  reel::Adam adam({knob}, {.lr = 0.05});
+  reel::Adam adam(weights, {.lr = 0.05});
   auto step = reel::graphed([&](const reel::Tensor& input, const reel::Tensor& wanted) {
     reel::Tape tape;
     auto loss = reel::mse_loss(model(input), wanted);
     adam.zero_grad();
     tape.backward(loss);
-    reel::clip_grad_norm({knob}, 1.0);
+    reel::clip_grad_norm(weights, 1.0);
     adam.step();
     return loss;
   });
@@ -41,15 +43,10 @@ TEST(Manual, Tutorial) {
   EXPECT_NEAR(cutoff, 0.3, 1e-4);
 
   const reel::test::ScratchFolder folder;
-  reel::NamedTensors checkpoint{{"knob", knob}, {"rng", reel::rng_state(options.device)}};
-  checkpoint.merge(reel::with_prefix("adam.", adam.state()));
-  reel::save_safetensors(folder / "run.safetensors", checkpoint);
+  reel::save_checkpoint(folder / "run.safetensors", weights, adam);
   const auto next_loss = step(x, target);
 
-  const auto saved = reel::load_safetensors(folder / "run.safetensors");
-  reel::assign(knob, saved.at("knob"));
-  adam.load_state(reel::strip_prefix("adam.", saved));
-  reel::set_rng_state(saved.at("rng"), options.device);
+  reel::load_checkpoint(folder / "run.safetensors", weights, adam);
   EXPECT_TRUE(close(step(x, target), next_loss, 0));
 }
 
@@ -130,21 +127,108 @@ TEST(Manual, Eigen) {
 }
 
 TEST(Manual, AProcessorPlaysAFilter) {
-  const reel::Tensor cutoff = reel::full({}, 1000.0),
-                     state = reel::zeros({2, 2, 2}, {reel::DType::Float64});
+  reel::Control cutoff(reel::full({}, 1000.0));
+  const auto state = reel::zeros({2, 2, 2}, {reel::DType::Float64});
   const auto step = [&](const reel::Tensor& block) {
-    const reel::Tensor sos = reel::butter(4, cutoff, reel::Pass::Low, 48000);
+    const auto sos = reel::butter(4, cutoff.value(), reel::Pass::Low, 48000);
     const reel::Filtered result = reel::sosfilt(sos, block, state);
     reel::assign(state, result.state);
     return result.y;
   };
   reel::Processor processor(step, {.channels = 2, .max_block = 512});
+  cutoff.set(2000);  // on any thread, at any time
 
   std::vector<float> left(3000, 1), right(3000, -2);
   float* const channels[] = {left.data(), right.data()};
   processor.process(channels, channels, 3000);
   EXPECT_NEAR(left.back(), 1, 1e-6);
   EXPECT_NEAR(right.back(), -2, 1e-6);
+}
+
+TEST(Manual, ProcessorsPlayFramesAndOversample) {
+  const reel::StftOptions framing{.hop_length = 128, .window = reel::hann_window(512)};
+  const auto samples = reel::zeros({1, 384}), sums = reel::zeros({1, 384});
+  const auto gate = [&](const reel::Tensor& block) {
+    const auto [spectra, next_samples] = reel::causal_stft(block, 512, samples, framing);
+    const auto mask = reel::sigmoid(reel::abs(spectra) - 3);
+    const auto [y, next_sums] = reel::causal_istft(spectra * mask, 512, sums, framing);
+    reel::assign(samples, next_samples);
+    reel::assign(sums, next_sums);
+    return y;
+  };
+  reel::Processor gated(gate, {.hop = 128});
+  const int64_t gate_delay = gated.latency() + 512 - 128;  // to report to the host
+
+  const auto slow = reel::zeros({1, 20}), fast = reel::zeros({1, 80});
+  const auto overdrive = [&](const reel::Tensor& block) {
+    const auto [up, next_slow] = reel::causal_resample(block, 4, 1, slow);
+    const auto [y, next_fast] = reel::causal_resample(reel::tanh(8 * up), 1, 4, fast);
+    reel::assign(slow, next_slow);
+    reel::assign(fast, next_fast);
+    return y;
+  };
+  reel::Processor driven(overdrive);
+  const int64_t drive_delay = reel::resample_delay(4, 1) / 4 + reel::resample_delay(1, 4);  // 20
+
+  const auto tone = reel::sin(reel::unsqueeze(reel::arange(3000), 0) * 0.3);
+  const auto settled = [](const reel::Tensor& x) { return reel::slice(x, 1, 1500, 3000); };
+  EXPECT_TRUE(
+      close(settled(played(gated, tone * 50)), settled(reel::shift(tone * 50, gate_delay)), 1e-3));
+  EXPECT_TRUE(close(settled(played(driven, tone / 800)),
+                    settled(reel::shift(tone / 100, drive_delay)), 1e-2));
+}
+
+struct Separator {
+  reel::nn::Parameters weights{{.device = reel::Device::best()}};
+  reel::nn::Conv1d encode{weights, "encode", 1, 32, 16, {.stride = 8}};
+  reel::nn::GroupNorm norm{weights, "norm", 1, 32};
+  reel::nn::Conv1d mask{weights, "mask", 32, 64, 3, {.padding = 1}};
+  reel::nn::ConvTranspose1d decode{weights, "decode", 32, 1, 16, {.stride = 8}};
+  reel::Tensor gain = weights.add("gain", reel::ones({}));
+
+  reel::Tensor operator()(const reel::Tensor& x) const {
+    const reel::Label here("separator");
+    const auto code = encode(x);
+    return gain * decode(code * reel::glu(mask(norm(code)), 1));
+  }
+};
+
+TEST(Manual, ATrainingLoop) {
+  const reel::test::ScratchFolder folder;
+  const auto path = folder / "run.safetensors";
+  const auto recording = reel::sin(reel::arange(9000, {.device = reel::Device::best()}) * 0.2);
+  const auto train_until = [&](int64_t steps) {
+    reel::manual_seed(0);
+    const Separator model;
+    reel::Adam adam(model.weights);
+    auto step = reel::graphed([&] {
+      const auto starts = reel::randint(0, recording.numel() - 255, {8, 1},
+                                        {reel::DType::Int64, recording.device()});
+      const auto clean = reel::crop(recording, starts, 256);  // [8, 1, 256]
+      reel::Tape tape;
+      auto loss = reel::mse_loss(model(clean + 0.3 * reel::randn_like(clean)), clean);
+      adam.zero_grad();
+      tape.backward(loss);
+      reel::clip_grad_norm(model.weights, 5);
+      adam.step();
+      return loss;
+    });
+
+    int64_t done = 0;
+    if (std::filesystem::exists(path))
+      done = reel::load_checkpoint(path, model.weights, adam).at("done").item<int64_t>();
+    while (done < steps) {
+      adam.set_lr(3e-3 * std::pow(0.99, done++));
+      step();
+      if (done % 10 == 0)
+        reel::save_checkpoint(path, model.weights, adam, {{"done", reel::tensor({done})}});
+    }
+    return step();
+  };
+  const auto unbroken = train_until(30);
+  std::filesystem::remove(path);
+  EXPECT_GT(train_until(13).item<double>(), unbroken.item<double>());
+  EXPECT_TRUE(close(train_until(30), unbroken, 0));
 }
 
 TEST(Manual, ScanOfACircuit) {

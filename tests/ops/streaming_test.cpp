@@ -72,7 +72,7 @@ TEST_P(Streaming, Layers) {
   expect_any_cuts_to_agree("conv", taps, -1, [&](int64_t from, int64_t to, const Tensor& state) {
     return causal_conv1d(slice(x, -1, from, to), taps, state, causal);
   });
-  EXPECT_ERROR("stride", causal_conv1d(x, taps, {}, {.stride = 2}));
+  EXPECT_ERROR("a multiple of the stride, 5", causal_conv1d(x, taps, {}, {.stride = 5}));
   EXPECT_ERROR("state must have shape [2, 2, 3]", causal_conv1d(x, taps, zeros({2, 2, 4}, f64())));
   for (const int64_t gates : {3, 4}) {
     const RecurrentWeights weights{randn({gates * 5, 2}, f64()),
@@ -81,6 +81,57 @@ TEST_P(Streaming, Layers) {
         "gated", weights.hidden, 1, [&](int64_t from, int64_t to, const Tensor& state) {
           return (gates == 4 ? lstm : gru)(slice(transpose(x, 1, 2), 1, from, to), weights, state);
         });
+  }
+}
+
+TEST_P(Streaming, StridesFramesAndRates) {
+  manual_seed(1);
+  const Tensor x = parameter(randn({2, 3 * kLength}, f64())), window = hann_window(10, f64()) + 0.1;
+  const auto thirds = [&](int64_t from, int64_t to) { return slice(x, -1, 3 * from, 3 * to); };
+  for (const int64_t count : {2, 3, 8}) {
+    const Tensor taps = randn({2, 2, count}, f64()), bias = make({1, 2});
+    const Conv1dOptions down{bias, 3, Padding::causal()};
+    const ConvTranspose1dOptions up{bias, 3};
+    EXPECT_TRUE(close(causal_conv1d(x, taps, {}, down).y, conv1d(x, taps, down), 1e-14));
+    EXPECT_TRUE(close(causal_conv_transpose1d(x, taps, {}, up).y,
+                      slice(conv_transpose1d(pad(x, 0, 1), taps, up), 1, 0, 9 * kLength), 1e-14));
+    expect_any_cuts_to_agree("strided", x, -1, [&](int64_t from, int64_t to, const Tensor& state) {
+      return causal_conv1d(thirds(from, to), taps, state, down);
+    });
+    expect_any_cuts_to_agree("transposed", x, -1,
+                             [&](int64_t from, int64_t to, const Tensor& state) {
+                               return causal_conv_transpose1d(thirds(from, to), taps, state, up);
+                             });
+  }
+
+  const StftOptions framing{.hop_length = 3, .window = window, .normalized = true};
+  const Tensor spectra = causal_stft(x, 11, {}, framing).y;
+  EXPECT_TRUE(
+      close(spectra, stft(pad(x, 8, 0), 11, {3, window, false, PadMode::Zeros, true}), 1e-14));
+  EXPECT_TRUE(close(causal_istft(spectra, 11, {}, framing).y, shift(x, 8), 1e-13));
+  expect_any_cuts_to_agree("stft", x, -1, [&](int64_t from, int64_t to, const Tensor& state) {
+    const Filtered result = causal_stft(thirds(from, to), 11, state, framing);
+    return Filtered{imag(result.y), result.state};
+  });
+  const Tensor frames = parameter(randn({6, kLength}, f64()));
+  expect_any_cuts_to_agree("istft", frames, -1, [&](int64_t from, int64_t to, const Tensor& state) {
+    return causal_istft(complex(slice(frames, -1, from, to), make({1})), 11, state, framing);
+  });
+  EXPECT_ERROR("a multiple of the hop, 3", causal_stft(slice(x, 1, 0, 4), 11, {}, framing));
+
+  for (const auto& ratio : {std::pair{2, 1}, {2, 6}, {7, 3}, {2, 3}, {331, 3}, {5, 5}}) {
+    const auto [up, down] = ratio;
+    SCOPED_TRACE(up);
+    // Silence before the signal, of which the results start a whole number of samples earlier.
+    const int64_t lead = 30 * down, early = 30 * up - resample_delay(up, down);
+    const Tensor part = up > 300 ? thirds(0, 3) : x, y = causal_resample(part, up, down, {}).y;
+    EXPECT_EQ(y.shape()[1], part.shape()[1] * up / down);
+    EXPECT_TRUE(close(
+        y, slice(resample(pad(part, lead, 0), up, down), 1, early, early + y.shape()[1]), 1e-13));
+    if (up > 300) continue;
+    expect_any_cuts_to_agree("resample", x, -1, [&](int64_t from, int64_t to, const Tensor& state) {
+      return causal_resample(thirds(from, to), ratio.first, ratio.second, state);
+    });
   }
 }
 

@@ -1,13 +1,16 @@
 // The whole public interface of reel.
 #pragma once
 
+#include <reel/autograd/control.h>
 #include <reel/autograd/graphed.h>
 #include <reel/autograd/processor.h>
 #include <reel/autograd/tape.h>
 #include <reel/core/allocator.h>
 #include <reel/core/custom_kernel.h>
 #include <reel/core/host_data.h>
+#include <reel/core/label.h>
 #include <reel/core/tensor.h>
+#include <reel/ops/checkpoint.h>
 #include <reel/ops/convolution.h>
 #include <reel/ops/creation.h>
 #include <reel/ops/delays.h>
@@ -24,6 +27,7 @@
 #include <reel/ops/layers.h>
 #include <reel/ops/losses.h>
 #include <reel/ops/matrices.h>
+#include <reel/ops/nn.h>
 #include <reel/ops/optimizers.h>
 #include <reel/ops/random.h>
 #include <reel/ops/recurrences.h>

@@ -54,6 +54,25 @@ Array layer_norm_of(const Arrays& in) {
   });
 }
 
+Array norms_of(const Arrays& in) {
+  const int64_t length = in[1].shape[2], width = in[1].shape[1] / 2;
+  const Array x(in[1].shape, [&](const Index& i) {
+    Real power = 0.5;
+    for (int64_t t = 0; t < length; ++t) power += std::norm(in[1](with(i, 2, t))) / length;
+    return in[1](i) / std::sqrt(power);
+  });
+  return Array(x.shape, [&](const Index& i) {
+    Real average = 0, square = 0;
+    for_each_index({width, length}, [&](const Index& k) {
+      const Real value = x({i[0], i[1] / width * width + k[0], k[1]}).real();
+      average += value / (width * length);
+      square += value * value / (width * length);
+    });
+    return ((x(i) - average) / std::sqrt(square - average * average + 1e-5L) + Real(1)) *
+           in[0]({i[1]});
+  });
+}
+
 }  // namespace
 
 OpRecords network_records() {
@@ -76,6 +95,35 @@ OpRecords network_records() {
        layer_norm_of,
        {{{{7}}, {{7}}, {{3, 7}}}, {{{70}}, {{70}}, {{20, 70}}}, {{{3}}, {{3}}, {{0, 3}}}},
        {{{{{6}}, {{7}}, {{3, 7}}}, "weight must have shape [7] for x [3, 7]"}}},
+      {"hyperbolic",
+       [](const Tensors& in) {
+         return imag(polar(sinh(in[0]) + 2 * cosh(in[0]), asinh(in[0]) * rsqrt(2 + in[0])));
+       },
+       [](const Arrays& in) {
+         return Array(in[0].shape, [&](const Index& i) {
+           const Real x = in[0](i).real();
+           return (std::sinh(x) + 2 * std::cosh(x)) * std::sin(std::asinh(x) / std::sqrt(2 + x));
+         });
+       },
+       {{{{2, 9}}}, {{{0}}}}},
+      {"prelu_of_glu",
+       [](const Tensors& in) { return diag_embed(prelu(glu(in[1]), in[0])); },
+       [](const Arrays& in) {
+         const int64_t half = in[1].shape[2] / 2;
+         return Array({in[1].shape[0], in[1].shape[1], half, half}, [&](const Index& i) {
+           const Real gated = in[1]({i[0], i[1], i[2]}).real() /
+                              (1 + std::exp(-in[1]({i[0], i[1], i[2] + half}).real()));
+           return i[2] != i[3] ? Number(0) : gated * (gated > 0 ? Number(1) : in[0]({i[1]}));
+         });
+       },
+       {{{{3}}, {{2, 3, 4}}}, {{{1}}, {{0, 2, 6}}}},
+       {{{{{2}}, {{2, 3, 4}}}, "slope must have 1 or 3 elements"},
+        {{{{3}}, {{2, 3, 5}}}, "must be even"}}},
+      {"group_norm_of_rms_norm",
+       [](const Tensors& in) { return group_norm(rms_norm(in[1], {}, 0.5), 2, in[0], in[0]); },
+       norms_of,
+       {{{{4}}, {{2, 4, 5}}}, {{{2}}, {{0, 2, 3}}}},
+       {{{{{3}}, {{2, 3, 5}}}, "C a multiple of the groups"}}},
       pooling("avg_pool", avg_pool1d, 3, 4),
       pooling("avg_pool", avg_pool1d, 11, 2),
       pooling("max_pool", max_pool1d, 2, 2),

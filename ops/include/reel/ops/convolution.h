@@ -42,8 +42,8 @@ struct Conv1dOptions {
 /// y[b, o, t] = bias[o] + sum of weight[o, c, k] padded[b, c, t stride + k dilation].
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Conv1dOptions& options = {});
 /// conv1d with causal padding, in chunks. The state is the last (K - 1) dilation inputs,
-/// [B, C, (K - 1) dilation], or anything that broadcasts to that; undefined means zeros. The stride
-/// must be 1, and the padding causal or left out.
+/// [B, C, (K - 1) dilation], or anything that broadcasts to that; undefined means zeros. T must be
+/// a multiple of the stride, and the padding causal or left out.
 Filtered causal_conv1d(const Tensor& x, const Tensor& weight, const Tensor& state,
                        const Conv1dOptions& options = {});
 
@@ -63,6 +63,11 @@ struct ConvTranspose1dOptions {
 /// it has (T - 1) stride + (K - 1) dilation + 1 + output_padding samples, less the padding.
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight,
                         const ConvTranspose1dOptions& options = {});
+
+/// Its first T stride samples, in chunks. The state is the last (K - 1) dilation / stride inputs,
+/// rounded down, or anything that broadcasts to that; undefined means zeros.
+Filtered causal_conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& state,
+                                 const ConvTranspose1dOptions& options = {});
 
 /// As in scipy.signal.convolve. Circular has x's length, and wraps a longer h around it.
 enum class Mode { Full, Same, Valid, Circular };

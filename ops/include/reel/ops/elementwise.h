@@ -76,6 +76,10 @@ Tensor log(const Tensor& x);
 Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);
 Tensor tanh(const Tensor& x);
+Tensor sinh(const Tensor& x);
+Tensor cosh(const Tensor& x);
+/// 1 / sqrt(x)
+Tensor rsqrt(const Tensor& x);
 Tensor abs(const Tensor& x);
 Tensor angle(const Tensor& x);
 Tensor conj(const Tensor& x);
@@ -83,6 +87,8 @@ Tensor pow(const Tensor& base, const Tensor& exponent);
 Tensor pow(const Tensor& base, Scalar exponent);
 Tensor pow(Scalar base, const Tensor& exponent);
 Tensor complex(const Tensor& real_part, const Tensor& imaginary_part);
+/// magnitude exp(i angle), from real tensors.
+Tensor polar(const Tensor& magnitude, const Tensor& angle);
 
 // For real tensors.
 Tensor expm1(const Tensor& x);
@@ -91,6 +97,7 @@ Tensor log2(const Tensor& x);
 Tensor log10(const Tensor& x);
 Tensor tan(const Tensor& x);
 Tensor atan(const Tensor& x);
+Tensor asinh(const Tensor& x);
 /// The angle of the point (x, y). Its gradient is 0 at the origin.
 Tensor atan2(const Tensor& y, const Tensor& x);
 Tensor erf(const Tensor& x);

@@ -2,6 +2,7 @@
 // The input is cut or padded with zeros to `n`; -1 keeps its length.
 #pragma once
 
+#include <reel/ops/filters.h>
 #include <reel/ops/indexing.h>
 
 #include <optional>
@@ -36,6 +37,43 @@ Tensor stft(const Tensor& x, int64_t n_fft, const StftOptions& options = {});
 /// The signal whose stft is nearest: real from n_fft / 2 + 1 bins, else complex. A sample that no
 /// window covers is zero.
 Tensor istft(const Tensor& spectra, int64_t n_fft, const StftOptions& options = {});
+
+// In chunks. Both ignore `center` and `pad_mode`, as the state is their padding; an undefined one
+// means silence. The round trip is n_fft - hop samples late, and the hop may not exceed n_fft.
+
+/// [..., bins, T / hop], with a frame that ends with each hop. T must be a whole number of hops.
+/// The state is the last n_fft - hop samples.
+Filtered causal_stft(const Tensor& x, int64_t n_fft, const Tensor& state,
+                     const StftOptions& options = {});
+/// A hop of samples for each frame. The state is the n_fft - hop sums that later frames add to.
+Filtered causal_istft(const Tensor& spectra, int64_t n_fft, const Tensor& state,
+                      const StftOptions& options = {});
+
+/// The analytic signal of a real x, as scipy.signal.hilbert gives.
+Tensor hilbert(const Tensor& x, int64_t n = -1, Axis axis = -1);
+
+enum class Detrend { None, Constant, Linear };
+enum class Scaling { Density, Spectrum };
+
+/// As for scipy.signal.welch.
+struct WelchOptions {
+  double sample_rate = 1;
+  /// Real, and as long as a segment. Undefined means a Hann window.
+  Tensor window = {};
+  /// The window's length by default, or else 256. A Hann window is cut down to a shorter signal.
+  std::optional<int64_t> nperseg = std::nullopt;
+  std::optional<int64_t> noverlap = std::nullopt;  ///< half a segment by default
+  std::optional<int64_t> nfft = std::nullopt;      ///< a segment by default
+  Detrend detrend = Detrend::Constant;
+  Scaling scaling = Scaling::Density;
+};
+
+struct PowerSpectrum {
+  Tensor frequencies, power;  ///< [F] and [..., F], in x's precision
+};
+
+/// The mean periodogram of x's segments: one-sided for a real x, and else in the order of fft().
+PowerSpectrum welch(const Tensor& x, const WelchOptions& options = {});
 
 enum class MelScale { Htk, Slaney };
 

@@ -34,6 +34,19 @@ enum class Band { Pass, Stop };
 Tensor butter(int64_t order, const Tensor& low, const Tensor& high, Band band,
               double sample_rate = 2);
 
+/// As for scipy.signal.firwin.
+struct FirwinOptions {
+  Tensor window = {};     ///< real, [taps]; undefined means a symmetric Hamming window
+  bool pass_zero = true;  ///< whether the band from 0 to the first cutoff passes
+  bool scale = true;      ///< to unit gain in the first pass band
+  double sample_rate = 2;
+};
+
+/// A windowed-sinc filter as Float64 [..., taps], for rising band edges [..., E], or one cutoff
+/// without axes. They lie strictly between 0 and half the sample rate. A filter that passes the
+/// highest frequencies needs an odd number of taps.
+Tensor firwin(int64_t taps, const Tensor& cutoff, const FirwinOptions& options = {});
+
 /// The denominator [..., M + 1], in double, with these reflection coefficients [..., M]. It is
 /// stable if they are all less than 1 in magnitude.
 Tensor reflection_to_denominator(const Tensor& reflections);

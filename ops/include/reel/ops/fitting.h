@@ -45,6 +45,10 @@ struct Fit {
 struct LeastSquaresOptions {
   int64_t max_iterations = 500;
   double tolerance = 1e-12;
+  /// Bounds, which broadcast to the start and are rounded to its dtype. They may be infinite or
+  /// undefined, and equal ones fix a parameter. The start must lie within them, and the residuals
+  /// are never asked for outside. The covariance takes no account of them.
+  Tensor low = {}, high = {};
 };
 
 /// Minimises the sum of squares of residuals(x) by Levenberg-Marquardt. x is real, with N elements,

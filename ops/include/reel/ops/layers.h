@@ -14,6 +14,21 @@ Tensor log_softmax(const Tensor& x, Axis axis = -1);
 Tensor layer_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
                   double eps = 1e-5);
 
+/// x / sqrt(mean(x^2) + eps) * weight over the last axis, whose size the weight has if it is
+/// defined.
+Tensor rms_norm(const Tensor& x, const Tensor& weight = {}, double eps = 1e-5);
+
+/// Normalises x [B, C, ...] over each group of C / groups channels and all later axes. The weight
+/// and bias are [C], or undefined.
+Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight = {},
+                  const Tensor& bias = {}, double eps = 1e-5);
+
+/// x where it is positive, else slope x. The slope has one element, or is [C] for x [B, C, ...].
+Tensor prelu(const Tensor& x, const Tensor& slope);
+
+/// The first half of an axis times the sigmoid of the second.
+Tensor glu(const Tensor& x, Axis axis = -1);
+
 // The mean or maximum of `size` samples at every `stride`, along the last axis and without padding:
 // (T - size) / stride + 1 results. The earliest of equal maxima gets the gradient.
 Tensor avg_pool1d(const Tensor& x, int64_t size, int64_t stride);

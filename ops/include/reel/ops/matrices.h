@@ -12,6 +12,9 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 /// x [..., In] times the transpose of weight [Out, In], plus bias [Out] if that is defined.
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
+/// Matrices [..., N, N] with x [..., N] on their diagonals.
+Tensor diag_embed(const Tensor& x);
+
 /// The x for which a x = b, for a [..., N, N] and b [..., N, K] or [N], with the leading axes
 /// broadcast. N may be 256. It is found in double, with row pivoting. A pivot of exactly 0 throws,
 /// on a GPU at the next wait. As in NumPy, rounding lets some singular matrices through, with a

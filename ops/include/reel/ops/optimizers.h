@@ -61,6 +61,8 @@ class Optimizer {
             const std::vector<detail::OptimizerGroup>& groups);
 
  private:
+  friend struct detail::OptimizerState;
+
   std::shared_ptr<detail::OptimizerState> state_;
 };
 

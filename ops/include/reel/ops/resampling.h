@@ -1,7 +1,7 @@
 // Cutting a signal into frames, and changing its rate. Time is the last axis.
 #pragma once
 
-#include <reel/core/tensor.h>
+#include <reel/ops/filters.h>
 
 namespace reel {
 
@@ -27,5 +27,11 @@ Tensor interpolate(const Tensor& x, int64_t length, InterpolateOptions options =
 /// ceil(T up / down) samples, as scipy.signal.resample_poly gives with its default window. In
 /// lowest terms, up and down may each be 2^20.
 Tensor resample(const Tensor& x, int64_t up, int64_t down);
+
+/// The same filter in chunks, resample_delay() results later. In lowest terms, T must be a multiple
+/// of `down`, and gives T up / down results. The state is the last samples of x, about
+/// 20 max(1, down / up) of them; undefined means silence.
+Filtered causal_resample(const Tensor& x, int64_t up, int64_t down, const Tensor& state);
+int64_t resample_delay(int64_t up, int64_t down);
 
 }  // namespace reel

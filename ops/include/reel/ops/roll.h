@@ -22,7 +22,10 @@ Tensor shift(const Tensor& x, const Tensor& shifts, Axis axis = -1);
 template <std::floating_point F>
 Tensor shift(const Tensor& x, F shift, Axis axis = -1) = delete;
 
-/// y[t] = x[offset + t] for t < length, and zero where there is no such sample.
+/// y[t] = x[offset + t] for t < length, and zero where there is no such sample. Here x may repeat
+/// too, along axes of size 1 and along leading axes that only the offsets have: x [T] and offsets
+/// [B] give [B, length], and x [C, T] and offsets [B, 1] give [B, C, length]. x is not copied for
+/// that, though its gradient is found for each repeat.
 Tensor crop(const Tensor& x, const Tensor& offsets, int64_t length, Axis axis = -1);
 
 }  // namespace reel
