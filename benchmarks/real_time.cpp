@@ -22,7 +22,10 @@ Play through_processor(const std::function<Tensor(const Tensor&)>& step, int64_t
   return [processor](auto... arguments) { processor->process(arguments...); };
 }
 
-Play amp() { return through_processor(streaming(untrained_amp(Device::cpu()), 1), 1); }
+template <auto shapes>
+Play amp() {
+  return through_processor(streaming(Amp(shapes(), Device::cpu()), 1), 1);
+}
 
 Play eq() {
   const Tensor sos = tensor(butterworth_sections(8, 0.2), {4, 6}),
@@ -120,8 +123,10 @@ void add(const std::string& name, Play (*make)(), int64_t frames, double product
 }  // namespace
 
 void add_real_time_benchmarks() {
-  constexpr double kAmpProducts = 11712;  // for each sample
-  for (const int64_t frames : {64, 1, 441, 512}) add("play_amp", amp, frames, kAmpProducts);
+  constexpr double kAmpProducts = 11712, kStandardProducts = 13256;  // for each sample
+  for (const int64_t frames : {64, 1, 441, 512})
+    add("play_amp", amp<a2_standard>, frames, kAmpProducts);
+  add("play_amp_standard", amp<a1_standard>, 64, kStandardProducts);
   for (const int64_t frames : {64, 512}) {
     add("play_eq", eq, frames);
     add("play_eq_scalar_loop", scalar_eq, frames);

@@ -59,8 +59,8 @@ Tensor ddsp(NamedTensors& t) {
   const int64_t batch = t["noise"].shape()[0], length = t["noise"].shape()[1];
   const Options own = t["noise"].options();
   const auto h = gru(t["features"], {t["p.w_ih"], t["p.w_hh"], t["p.b_ih"], t["p.b_hh"]}).y;
-  const auto parts =
-      split(2 * pow(sigmoid(linear(h, t["p.w"], t["p.b"])), std::log(10.0)) + 1e-7, {1, 60, 65}, -1);
+  const auto parts = split(2 * pow(sigmoid(linear(h, t["p.w"], t["p.b"])), std::log(10.0)) + 1e-7,
+                           {1, 60, 65}, -1);
   const auto k = arange(1, 61, 1, own);
   const auto audible = where(unsqueeze(t["f0"], -1) * k < 8000, parts[1], 0);
   const auto levels =

@@ -1,65 +1,58 @@
 // Learns a causal mask over STFT frames that takes noise out of speech, offline or as a stream.
+// train() is a whole loop: batches, a schedule, clipping, validation, a checkpoint and a resume.
 #include <cstdio>
 
 #include "common/program.h"
 #include "common/recordings.h"
+#include "common/sequence.h"
 
 namespace {
 
 using reel::Tensor;
 
 constexpr int64_t kFft = 256, kHop = 64, kBins = kFft / 2 + 1, kOverlap = kFft - kHop;
-constexpr int64_t kFeatures = 4, kHidden = 8, kTaps = 3, kBatch = 4, kCrop = 96 * kHop;
+constexpr int64_t kFeatures = 4, kHidden = 8, kTaps = 3, kBatch = 4, kCrop = 96 * kHop,
+                  kValidateEvery = 50;
 
 struct Arguments {
-  std::string training, held_out, out;
+  std::string training, held_out, out, checkpoint;
   int steps = 600;
   bool quick = false;
 };
 
 // What a stream carries from one chunk to the next. Undefined tensors stand for silence.
 struct State {
-  Tensor samples, floor, features, hidden, spectra;
+  Tensor samples, floor, features, hidden, sums;
 };
 
-// x with its last `count` steps from before in front, which `past` then holds for the next chunk.
-Tensor with_past(const Tensor& x, Tensor& past, int64_t count) {
-  auto joined = past.defined() ? reel::concat({past, x}, -1) : reel::pad(x, count, 0);
-  past = reel::slice(joined, -1, -count, joined.shape()[-1]);
-  return joined;
+Tensor keeping(Tensor& state, const reel::Filtered& result) {
+  state = result.state;
+  return result.y;
 }
 
 // All bands share the network. It sees how far each stands above its own slow average.
 struct Denoiser {
-  Tensor window, slowness, first, first_bias, second, second_bias;
-
-  explicit Denoiser(reel::Options options)
-      : window(reel::hann_window(kFft, options)),
-        slowness(reel::parameter(reel::full({kBins, 1}, 4, options))),
-        first(reel::parameter(reel::randn({kHidden, kFeatures, kTaps}, options) * 0.15)),
-        first_bias(reel::parameter(reel::zeros({kHidden}, options))),
-        second(reel::parameter(reel::randn({1, kHidden, kTaps}, options) * 0.15)),
-        second_bias(reel::parameter(reel::zeros({1}, options))) {}
+  reel::nn::Parameters weights{{.device = reel::Device::best()}};
+  Tensor slowness = weights.add("slowness", reel::full({kBins, 1}, 4));
+  reel::nn::Conv1d first{weights, "first", kFeatures, kHidden, kTaps},
+      second{weights, "second", kHidden, 1, kTaps};
+  reel::StftOptions framing{kHop, reel::hann_window(kFft, weights.options())};
 
   // [B, T] to [B, T], later by kOverlap samples. T is a multiple of kHop.
   Tensor operator()(const Tensor& noisy, State& state) const {
-    const reel::StftOptions framing{.hop_length = kHop, .window = window, .center = false};
-    const auto spectra = reel::stft(with_past(noisy, state.samples, kOverlap), kFft, framing);
+    const auto spectra =
+        keeping(state.samples, reel::causal_stft(noisy, kFft, state.samples, framing));
     const auto level = reel::log(reel::abs(spectra) * 0.2 + 1e-3);
-    const auto [floor, last_floor] = reel::ema(level, reel::sigmoid(slowness), state.floor);
-    state.floor = last_floor;
+    const auto floor = keeping(state.floor, reel::ema(level, reel::sigmoid(slowness), state.floor));
     const auto rise = level - floor;
     const auto nearby = reel::running_mean(rise, 5, {.axis = 1, .window = reel::Window::Centered});
     const auto overall = reel::broadcast_to(reel::mean(rise, 1, true), rise.shape());
     const auto features = reel::reshape(reel::stack({rise, nearby, overall, floor}, 2),
                                         {-1, kFeatures, rise.shape()[2]});
-    const auto hidden = reel::relu(
-        reel::conv1d(with_past(features, state.features, kTaps - 1), first, {first_bias}));
-    const auto mask = reel::sigmoid(
-        reel::conv1d(with_past(hidden, state.hidden, kTaps - 1), second, {second_bias}));
-    const auto masked =
-        with_past(spectra * reel::reshape(mask, rise.shape()), state.spectra, kOverlap / kHop);
-    return reel::slice(reel::istft(masked, kFft, framing), 1, kOverlap, -kOverlap);
+    const auto hidden = reel::relu(keeping(state.features, first(features, state.features)));
+    const auto mask = reel::sigmoid(keeping(state.hidden, second(hidden, state.hidden)));
+    return keeping(state.sums, reel::causal_istft(spectra * reel::reshape(mask, rise.shape()), kFft,
+                                                  state.sums, framing));
   }
 
   // In chunks of that many samples, with the delay taken out.
@@ -103,33 +96,49 @@ Tensor mono(const Audio& audio, reel::Device device) {
   return at_unit_power(samples);
 }
 
-void train(const Denoiser& model, const Tensor& speech, int steps) {
-  // A row's crop costs a copy of the row, so a long recording is dealt out among the rows.
-  const int64_t length = std::max(speech.numel() / kBatch, std::min(speech.numel(), 16 * kCrop));
-  reel::Tensors parts;
-  for (int64_t row = 0; row < kBatch; ++row) {
-    const int64_t start = (speech.numel() - length) * row / (kBatch - 1);
-    parts.push_back(reel::slice(speech, 1, start, start + length));
-  }
-  const auto rows = reel::concat(parts, 0);
-  const auto noise = reel::reshape(make_noise(kBatch * kCrop, speech.options()), {kBatch, kCrop});
-  reel::Adam adam({model.slowness, model.first, model.first_bias, model.second, model.second_bias});
+void train(const Denoiser& model, const Tensor& speech, const std::function<double()>& validate,
+           const Arguments& arguments) {
+  const int64_t steps = arguments.quick ? 100 : arguments.steps;
+  const auto noise = make_noise(16 * kCrop, speech.options());
+  reel::Adam adam(model.weights);
   auto step = reel::graphed([&] {
-    const auto below = [&](int64_t limit) {
-      return reel::randint(0, limit, {kBatch}, {reel::DType::Int64, speech.device()});
+    const auto batch_of = [&](const Tensor& x) {
+      const reel::Options whole{reel::DType::Int64, x.device()};
+      return reel::crop(x, reel::randint(0, x.numel() - kCrop + 1, {kBatch}, whole), kCrop);
     };
-    const auto clean = reel::crop(rows, below(length - kCrop + 1), kCrop);
-    const auto noisy = clean + reel::roll(noise, below(kCrop));
+    const auto clean = batch_of(speech), noisy = clean + batch_of(noise);
     reel::Tape tape;
     auto loss = reel::mse_loss(model.run(noisy, kAllAtOnce), clean);
     adam.zero_grad();
     tape.backward(loss);
+    reel::clip_grad_norm(model.weights, 1);
     adam.step();
     return loss;
   });
-  for (int i = 0; i < steps; ++i) {
-    adam.set_lr(0.03 * cosine_schedule(i, steps));
-    step();
+
+  // The synthetic voice keeps 0, since its last bits depend on the processor.
+  const int64_t fingerprint = arguments.training.empty() ? 0 : fingerprint_of(speech);
+  int64_t done = 0;
+  if (std::filesystem::exists(arguments.checkpoint)) {
+    auto extra = reel::load_checkpoint(arguments.checkpoint, model.weights, adam);
+    if (!extra.contains("speech") || extra["speech"].item<int64_t>() != fingerprint)
+      throw std::runtime_error(arguments.checkpoint +
+                               " was made for other speech; name another --checkpoint");
+    done = extra["done"].item<int64_t>();
+    std::cout << "resumed after " << done << " steps\n";
+  }
+  while (done < steps) {
+    adam.set_lr(0.03 * cosine_schedule(done++, steps));
+    const auto loss = step();
+    if (done % kValidateEvery != 0 && done < steps) continue;
+    if (!arguments.checkpoint.empty()) {
+      reel::save_checkpoint(
+          arguments.checkpoint, model.weights, adam,
+          {{"done", reel::tensor({done})}, {"speech", reel::tensor({fingerprint})}});
+    }
+    std::cout << "step " << done << ": loss " << loss.item<double>() << ", validation SI-SDR "
+              << validate() << " dB\n"
+              << std::flush;
   }
 }
 
@@ -139,9 +148,13 @@ void denoise(const Arguments& arguments) {
   const Audio held_out = has_files ? read_recording(arguments.held_out) : make_voice();
   const auto clean = mono(held_out, device),
              noisy = clean + make_noise(clean.numel(), clean.options());
-  const Denoiser model(clean.options());
+  const Denoiser model;
+  const auto validate = [&] {
+    const auto start_of = [](const Tensor& x) { return reel::slice(x, 1, 0, 16 * kCrop); };
+    return reel::si_sdr(model.run(start_of(noisy), kAllAtOnce), start_of(clean)).item<double>();
+  };
   train(model, mono(has_files ? read_recording(arguments.training) : make_voice(), device),
-        arguments.quick ? 100 : arguments.steps);
+        validate, arguments);
 
   const auto offline = model.run(noisy, kAllAtOnce), streamed = model.run(noisy, 4 * kHop);
   const auto before = reel::si_sdr(noisy, clean).item<double>(),
@@ -163,6 +176,8 @@ void declare(CommandLine& line, Arguments& arguments) {
                   {"HELD_OUT", arguments.held_out, "Other clean speech to test on"});
   line.allow_number("--steps", arguments.steps, "Training steps", 0);
   line.allow({"--out", arguments.out, "A folder for noisy.wav and denoised.wav"});
+  line.allow(
+      {"--checkpoint", arguments.checkpoint, "A file to save to, and to resume from if it exists"});
   line.allow_flag("--quick", arguments.quick, "Fewer steps");
 }
 

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "common/program.h"
+#include "common/resume.h"
 #include "common/text_file.h"
 #include "nam_file.h"
 #include "ranks.h"
@@ -29,42 +30,26 @@ volatile std::sig_atomic_t is_interrupted = 0;
 // All that a run needs in order to go on as if it had never stopped.
 struct Run : History {
   Ranks world;
-  Amp amp = untrained_amp(world.device());
-  Adam adam{amp.weights(), {.beta2 = 0.99}};
-
-  NamedTensors named_weights() const {
-    NamedTensors named;
-    for (const Tensor& weight : amp.weights()) named.emplace(std::to_string(named.size()), weight);
-    return named;
-  }
+  Amp amp{a2_standard(), world.device()};
+  Adam adam{amp.weights, {.beta2 = 0.99}};
 
   void save(const std::filesystem::path& path, const Take& take) const {
     if (world.rank() != 0) return;
-    NamedTensors saved{{"rng", rng_state(world.device())},
-                       {"errors", tensor(errors)},
-                       {"held_out_errors", tensor(held_out_errors)},
-                       {"margin", tensor({take.margin})},
-                       {"fingerprint", tensor({take.fingerprint})}};
-    saved.merge(with_prefix("weight.", named_weights()));
-    saved.merge(with_prefix("adam.", adam.state()));
-    save_safetensors(path, saved);
+    save_checkpoint(path, amp.weights, adam,
+                    {{"errors", tensor(errors)},
+                     {"held_out_errors", tensor(held_out_errors)},
+                     {"margin", tensor({take.margin})},
+                     {"fingerprint", tensor({take.fingerprint})}});
   }
 
-  void resume(const NamedTensors& saved, const std::filesystem::path& path, const Take& take) {
-    const auto part = [&](const char* name) {
-      if (saved.contains(name)) return saved.at(name);
-      throw std::runtime_error(path.string() +
-                               " is not a checkpoint of capture_amp; name another --out");
-    };
-    errors = part("errors").to_vector<double>();
-    held_out_errors = part("held_out_errors").to_vector<double>();
-    if (part("fingerprint").item<int64_t>() != take.fingerprint)
-      throw std::runtime_error(path.string() +
-                               " was made for other recordings; delete it, or name another --out");
-    assign(named_weights(), strip_prefix("weight.", saved));
-    adam.load_state(strip_prefix("adam.", saved));
-    set_rng_state(part("rng"), world.device());
-    std::cout << "resumed after " << errors.size() << " steps\n";
+  NamedTensors resume(const std::filesystem::path& path) {
+    NamedTensors saved = resume_from(path, amp.weights, adam, "weight.",
+                                     {"errors", "held_out_errors", "fingerprint"});
+    errors = saved["errors"].to_vector<double>();
+    held_out_errors = saved["held_out_errors"].to_vector<double>();
+    // Version 0.2 left none.
+    saved.try_emplace("margin", tensor({0}));
+    return saved;
   }
 };
 
@@ -106,18 +91,14 @@ void train(Run& run, const Take& take, const Arguments& arguments,
     const Tensor starts = slice(randint(0, take.held_out_from - excerpt + 1, {arguments.batch, 1},
                                         {DType::Int64, take.dry.device()}),
                                 0, first, first + share);
-    const auto excerpts = [&](const Tensor& x, int64_t length) {
-      const Tensor index = reshape(starts + arange(length, starts.options()), {-1});
-      return reshape(index_select(x, 0, index), {share, 1, length});
-    };
     Tape tape;
-    const Tensor error = mse_loss(run.amp(excerpts(take.dry, excerpt + run.amp.reach())),
-                                  excerpts(take.wet, excerpt)) /
+    const Tensor error = mse_loss(run.amp(crop(take.dry, starts, excerpt + run.amp.reach())),
+                                  crop(take.wet, starts, excerpt)) /
                          (power / weight);
     run.adam.zero_grad();
     tape.backward(error);
-    world.average_gradients(run.amp.weights());
-    clip_grad_norm(run.amp.weights(), 1);
+    world.average_gradients(run.amp.weights);
+    clip_grad_norm(run.amp.weights, 1);
     run.adam.step_if_finite();
     Tensor news = stack({error / world.size(), stops}, 0);
     world.all_reduce({news});
@@ -138,12 +119,12 @@ void train(Run& run, const Take& take, const Arguments& arguments,
   run.save(checkpoint, take);
 }
 
-// The network for signals at their recorded levels.
-Amp without_gains(Amp amp, const Take& take) {
-  amp.input = amp.input * take.dry_gain;
-  for (AmpLayer& layer : amp.layers) layer.mix = layer.mix * take.dry_gain;
+// Makes it the network for signals at their recorded levels.
+void undo_gains(Amp& amp, const Take& take) {
+  const AmpStack& stack = amp.stacks[0];
+  assign(stack.input, stack.input * take.dry_gain);
+  for (const AmpLayer& layer : stack.layers) assign(layer.mix, layer.mix * take.dry_gain);
   amp.head_scale /= take.wet_gain;
-  return amp;
 }
 
 void require_same_start(const Run& run, const Take& take) {
@@ -162,17 +143,17 @@ void capture(const Arguments& arguments) {
   if (run.world.rank() != 0) std::cout.setstate(std::ios::failbit);
   const std::filesystem::path folder = arguments.out,
                               checkpoint = folder / "checkpoint.safetensors";
-  std::optional<NamedTensors> saved;
+  NamedTensors saved;
   std::optional<int64_t> margin;
-  if (std::filesystem::exists(checkpoint)) {
-    saved = load_safetensors(checkpoint);
-    // Version 0.2 left none.
-    margin = saved->contains("margin") ? saved->at("margin").item<int64_t>() : 0;
-  }
+  if (std::filesystem::exists(checkpoint))
+    margin = (saved = run.resume(checkpoint))["margin"].item<int64_t>();
   const Take take =
       prepare_take(arguments.dry, arguments.wet, run.amp.reach(), margin, run.world.device());
+  if (margin && saved["fingerprint"].item<int64_t>() != take.fingerprint)
+    throw std::runtime_error(checkpoint.string() +
+                             " was made for other recordings; delete it, or name another --out");
+  if (margin) std::cout << "resumed after " << run.errors.size() << " steps\n";
   std::filesystem::create_directories(folder);
-  if (saved) run.resume(*saved, checkpoint, take);
   require_same_start(run, take);
   train(run, take, arguments, checkpoint);
   if (run.world.rank() != 0) return;
@@ -181,8 +162,8 @@ void capture(const Arguments& arguments) {
                              " steps; the same command resumes");
 
   const HeldOut held_out(run.amp, take);
-  write_nam(folder / "model.nam",
-            {without_gains(run.amp, take), static_cast<double>(take.sample_rate)});
+  undo_gains(run.amp, take);
+  write_nam(folder / "model.nam", run.amp, take.sample_rate);
   const std::string title = arguments.dry.empty()
                                 ? "a test signal"
                                 : std::filesystem::path(arguments.wet).filename().string();

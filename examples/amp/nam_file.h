@@ -5,12 +5,15 @@
 
 #include "network.h"
 
-struct NamFile {
-  Amp amp;
-  double sample_rate;
+struct NamModel {
+  /// Makes a step for a Processor with that many channels, as if silence had come before.
+  std::function<std::function<reel::Tensor(const reel::Tensor&)>(int64_t channels)> streaming;
+  int sample_rate;
 };
 
-/// Of a container, it takes the largest network. A file that states no sample rate has 48 kHz.
-/// Throws, naming the cause, for a broken file or another architecture.
-NamFile read_nam(const std::filesystem::path& path);
-void write_nam(const std::filesystem::path& path, const NamFile& file);
+/// A WaveNet or an LSTM. Of a container, it takes the largest network. A file that states no sample
+/// rate has 48 kHz. Throws, naming the cause, for a broken file or a field that it cannot play.
+NamModel read_nam(const std::filesystem::path& path);
+
+/// An A2 network, with the loudness and the gain by which players level it.
+void write_nam(const std::filesystem::path& path, const Amp& amp, int sample_rate);

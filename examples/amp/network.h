@@ -1,37 +1,58 @@
-// Neural Amp Modeler's A2: a stack of dilated convolutions, whose activations a last one mixes.
+// Neural Amp Modeler's WaveNets: stacks of dilated convolutions, whose activations a head mixes.
 #pragma once
 
 #include <reel/reel.h>
 
+using Activation = std::function<reel::Tensor(const reel::Tensor&)>;
+
+struct LayerShape {
+  int64_t taps, dilation;
+  Activation activation;
+  bool is_gated = false;  // the activation then halves its channels
+};
+
+struct StackShape {
+  int64_t channels, bottleneck;
+  std::vector<LayerShape> layers;
+  int64_t head_outputs = 1, head_taps = 1, head_dilation = 1;
+  bool has_head_bias = true;
+
+  int64_t reach_of_layers() const;
+  int64_t reach() const { return reach_of_layers() + (head_taps - 1) * head_dilation; }
+  int64_t weight_count(int64_t inputs) const;
+};
+
 struct AmpLayer {
-  int64_t dilation;
-  double slope;                          // of its leaky ReLU
-  reel::Tensor taps, bias;               // [C, C, K] and [C]
-  reel::Tensor mix;                      // [C, 1], for the input signal
-  reel::Tensor residual, residual_bias;  // [C, C, 1] and [C]
+  reel::nn::Conv1d conv;
+  reel::Tensor mix;  // [Z, 1], for the input signal
+  reel::nn::Conv1d residual;
+};
+
+struct AmpStack {
+  StackShape shape;
+  reel::Tensor input;  // [C, In]
+  std::vector<AmpLayer> layers;
+  reel::nn::Conv1d head;
 };
 
 struct Amp {
-  reel::Tensor input;  // [C, 1]
-  std::vector<AmpLayer> layers;
-  reel::Tensor head, head_bias;  // [1, C, K] and [1]
+  reel::nn::Parameters weights;  // in the order of a .nam file
+  std::vector<AmpStack> stacks;
   double head_scale = 0.01;
-  int64_t head_dilation = 1;
 
-  /// In the order of a .nam file.
-  reel::Tensors weights() const;
-  /// How many earlier samples an output depends on.
+  Amp(const std::vector<StackShape>& shapes, reel::Device device);
+
+  /// How many earlier samples an output may depend on.
   int64_t reach() const;
-  /// From x [B, 1, T] to its last T - reach() outputs. Given a state for each layer and the head,
-  /// it gives all T and moves the states on.
+  /// From x [B, 1, T] to the outputs that have all those. Given a state for each layer and each
+  /// head, it gives all T and moves the states on.
   reel::Tensor operator()(const reel::Tensor& x, const reel::Tensors& states = {}) const;
 };
 
-/// Parameters drawn as PyTorch draws a convolution's.
-Amp untrained_amp(int64_t channels, const std::vector<int64_t>& taps,
-                  const std::vector<int64_t>& dilations, int64_t head_taps, reel::Device device);
-/// The same for the standard size, with 8 channels.
-Amp untrained_amp(reel::Device device);
+inline constexpr double kA2Slope = 0.01;  // of its leaky ReLU
+/// The networks of the standard size: today's, and the one before it.
+std::vector<StackShape> a2_standard();
+std::vector<StackShape> a1_standard();
 
 /// A step for a Processor, which plays each channel through the amplifier as if silence had come
 /// before.

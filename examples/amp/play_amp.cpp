@@ -15,17 +15,15 @@ struct Arguments {
 };
 
 void play(const Arguments& arguments) {
-  const NamFile model = read_nam(arguments.model);
-  const Audio audio = read_recording(arguments.input);
-  if (model.sample_rate != audio.sample_rate) {
-    std::ostringstream cause;
-    cause << "the sample rates differ: " << arguments.model << " was trained at "
-          << model.sample_rate << " Hz and " << arguments.input << " has " << audio.sample_rate
-          << " Hz; resample the recording";
-    throw std::runtime_error(cause.str());
-  }
+  const NamModel model = read_nam(arguments.model);
+  const Audio given = read_recording(arguments.input);
+  const Audio audio{reel::resample(given.samples, model.sample_rate, given.sample_rate),
+                    model.sample_rate};
+  if (given.sample_rate != model.sample_rate)
+    std::printf("resampled from %d Hz to the model's %d Hz, and back\n", given.sample_rate,
+                model.sample_rate);
   const int64_t channels = channels_of(audio), frames = frames_of(audio);
-  reel::Processor processor(streaming(model.amp, channels), {channels, arguments.block});
+  reel::Processor processor(model.streaming(channels), {channels, arguments.block});
 
   std::vector<float*> rows(channels);
   std::vector<double> seconds;
@@ -37,7 +35,10 @@ void play(const Arguments& arguments) {
     seconds.push_back(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
-  reel::save_audio(arguments.output, audio);
+  processor.throw_any_error();
+  const auto played = reel::resample(audio.samples, given.sample_rate, model.sample_rate);
+  reel::save_audio(arguments.output,
+                   {reel::slice(played, 1, 0, frames_of(given)), given.sample_rate});
 
   std::ranges::sort(seconds);
   std::printf("real-time factor %.1f (seconds of sound for each second of work)\n",
@@ -49,7 +50,7 @@ void play(const Arguments& arguments) {
 }
 
 void declare(CommandLine& line, Arguments& arguments) {
-  line.require({"MODEL", arguments.model, "A .nam file with an A2 network"});
+  line.require({"MODEL", arguments.model, "A .nam file with a WaveNet or an LSTM"});
   line.require({"IN", arguments.input, "The dry recording"});
   line.require({"OUT", arguments.output, "The file to write"});
   line.allow_number("--block", arguments.block, "Frames in each call", 1, 65536);

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "common/program.h"
+#include "common/resume.h"
 #include "common/sequence.h"
 #include "identify_system/output_error.h"
 
@@ -48,53 +49,55 @@ Data read_data(const Arguments& arguments) {
   return {input, output, fingerprint_of(reel::concat({input, output}, 0))};
 }
 
-// Throws unless the file continues this very run.
-reel::NamedTensors load_checkpoint(const Arguments& arguments, const Data& data) {
+struct Model {
+  reel::nn::Parameters weights;
+
+  Model(int64_t order, reel::Options options) : weights(options) {
+    for (const std::string filter : {"first", "second"}) {
+      weights.add(filter + ".b", (reel::arange(order + 1) == 0) * 0.5);
+      weights.add(filter + ".poles", reel::zeros({order}));
+    }
+    weights.add("in.weight", reel::randn({kHidden, 1}, options));
+    weights.add("in.bias", reel::linspace(-1.5, 1.5, kHidden));
+    weights.add("out.weight", reel::zeros({1, kHidden}));
+    weights.add("out.bias", reel::zeros({1}));
+  }
+
+  Tensor operator()(const Tensor& input) const {
+    const auto filter = [&](const std::string& name, const Tensor& x) {
+      return reel::lfilter(weights[name + ".b"], reel::stable_denominator(weights[name + ".poles"]),
+                           x);
+    };
+    const auto layer = [&](const std::string& name, const Tensor& x) {
+      return reel::linear(x, weights[name + ".weight"], weights[name + ".bias"]);
+    };
+    const auto inner = reel::unsqueeze(filter("first", input), -1);
+    return filter("second",
+                  reel::squeeze(inner + layer("out", reel::tanh(layer("in", inner))), -1));
+  }
+};
+
+// The steps done so far. Throws unless the file continues this very run.
+int64_t resume(const Arguments& arguments, const Data& data, const Model& model, reel::Adam& adam) {
   const auto refuse = [&](const std::string& cause) {
-    throw std::runtime_error(arguments.checkpoint + " " + cause + " another --checkpoint");
+    throw std::runtime_error(arguments.checkpoint + " was made " + cause +
+                             ", or name another --checkpoint");
   };
-  auto saved = reel::load_safetensors(arguments.checkpoint);
-  for (const char* name : {"model.first.poles", "rng", "steps"}) {
-    if (!saved.contains(name))
-      refuse(std::string("is not a checkpoint of identify_system: it has no '") + name + "'; name");
+  for (const auto& [name, values] : reel::load_safetensors(arguments.checkpoint)) {
+    if ((name == "weight.first.poles" || name == "model.first.poles") &&
+        values.numel() != arguments.order)
+      refuse("with --order " + std::to_string(values.numel()) + ", not " +
+             std::to_string(arguments.order) + "; use that order");
   }
-  if (const int64_t order = saved.at("model.first.poles").numel(); order != arguments.order) {
-    refuse("was made with --order " + std::to_string(order) + ", not " +
-           std::to_string(arguments.order) + "; use that order, or name");
-  }
+  const auto saved = resume_from(arguments.checkpoint, model.weights, adam, "model.", {"steps"});
   if (!saved.contains("fingerprint")) {
     std::cerr << "note: " << arguments.checkpoint
               << " has no fingerprint, so its data cannot be checked\n";
   } else if (saved.at("fingerprint").item<int64_t>() != data.fingerprint) {
-    refuse("was made for other data; use the same files, or name");
+    refuse("for other data; use the same files");
   }
-  return saved;
-}
-
-reel::NamedTensors make_model(int64_t order, reel::Options options) {
-  const auto impulse = reel::cast(reel::arange(order + 1, options) == 0, options.dtype);
-  reel::NamedTensors model{{"first.b", impulse * 0.5},
-                           {"first.poles", reel::zeros({order}, options)},
-                           {"in.weight", reel::randn({kHidden, 1}, options)},
-                           {"in.bias", reel::linspace(-1.5, 1.5, kHidden, options)},
-                           {"out.weight", reel::zeros({1, kHidden}, options)},
-                           {"out.bias", reel::zeros({1}, options)},
-                           {"second.b", impulse * 0.5},
-                           {"second.poles", reel::zeros({order}, options)}};
-  for (auto& [name, values] : model) values = reel::parameter(values);
-  return model;
-}
-
-Tensor predict(const reel::NamedTensors& model, const Tensor& input) {
-  const auto filter = [&](const std::string& name, const Tensor& x) {
-    return reel::lfilter(model.at(name + ".b"), reel::stable_denominator(model.at(name + ".poles")),
-                         x);
-  };
-  const auto layer = [&](const std::string& name, const Tensor& x) {
-    return reel::linear(x, model.at(name + ".weight"), model.at(name + ".bias"));
-  };
-  const auto inner = reel::unsqueeze(filter("first", input), -1);
-  return filter("second", reel::squeeze(inner + layer("out", reel::tanh(layer("in", inner))), -1));
+  std::cout << "resumed after " << saved.at("steps").item<int64_t>() << " steps\n";
+  return saved.at("steps").item<int64_t>();
 }
 
 void identify(const Arguments& arguments) {
@@ -106,52 +109,39 @@ void identify(const Arguments& arguments) {
   const auto input = standardised(data.input), output = standardised(data.output);
   const int64_t length = input.numel(), split = length - length / 5, crop = std::min(kCrop, split);
 
-  const reel::NamedTensors model = make_model(arguments.order, options);
-  reel::Tensors parameters;
-  for (const auto& [name, values] : model) parameters.push_back(values);
-  reel::Adam adam(parameters, {.beta2 = 0.99});
+  const Model model(arguments.order, options);
+  // Earlier checkpoints hold Adam's state in the order of the names.
+  reel::Tensors by_name;
+  for (const auto& [name, values] : model.weights.named()) by_name.push_back(values);
+  reel::Adam adam(by_name, {.beta2 = 0.99});
   auto step = reel::graphed([&] {
     const auto starts =
-        reel::randint(0, split - crop + 1, {kBatch, 1}, {reel::DType::Int64, options.device});
-    const auto index = reel::reshape(starts + reel::arange(crop, starts.options()), {-1});
-    const auto crops = [&](const Tensor& x) {
-      return reel::reshape(reel::gather(x, 0, index), {kBatch, crop});
-    };
+        reel::randint(0, split - crop + 1, {kBatch}, {reel::DType::Int64, options.device});
     const auto settled = [&](const Tensor& x) {
       return reel::slice(x, 1, std::min(kSettling, crop / 8), crop);
     };
     reel::Tape tape;
     adam.zero_grad();
-    tape.backward(reel::log(
-        reel::mse_loss(settled(predict(model, crops(input))), settled(crops(output))) + 1e-12));
+    tape.backward(reel::log(reel::mse_loss(settled(model(reel::crop(input, starts, crop))),
+                                           settled(reel::crop(output, starts, crop))) +
+                            1e-12));
     adam.step_if_finite();
   });
 
-  // With the optimizer's and the generator's state, a resumed run equals an unbroken one.
-  int64_t done = 0;
-  if (std::filesystem::exists(arguments.checkpoint)) {
-    const auto saved = load_checkpoint(arguments, data);
-    reel::assign(model, reel::strip_prefix("model.", saved));
-    adam.load_state(reel::strip_prefix("adam.", saved));
-    reel::set_rng_state(saved.at("rng"), options.device);
-    done = saved.at("steps").item<int64_t>();
-    std::cout << "resumed after " << done << " steps\n";
-  }
+  int64_t done =
+      std::filesystem::exists(arguments.checkpoint) ? resume(arguments, data, model, adam) : 0;
   const int64_t steps = arguments.quick ? 3000 : arguments.steps,
                 last = std::min(steps, arguments.stop_at);
   while (done < last) {
     adam.set_lr(0.02 * cosine_schedule(done++, steps));
     step();
     if (arguments.checkpoint.empty() || (done % kSaveEvery != 0 && done < last)) continue;
-    reel::NamedTensors saved{{"rng", reel::rng_state(options.device)},
-                             {"steps", reel::tensor({done})},
-                             {"fingerprint", reel::tensor({data.fingerprint})}};
-    saved.merge(reel::with_prefix("model.", model));
-    saved.merge(reel::with_prefix("adam.", adam.state()));
-    reel::save_safetensors(arguments.checkpoint, saved);
+    reel::save_checkpoint(
+        arguments.checkpoint, model.weights, adam,
+        {{"steps", reel::tensor({done})}, {"fingerprint", reel::tensor({data.fingerprint})}});
   }
 
-  const auto error = reel::slice(predict(model, input) - output, 0, split, length);
+  const auto error = reel::slice(model(input) - output, 0, split, length);
   std::printf("held-out rms error %.9g\n",
               std::sqrt(reel::mean(reel::square(error)).item<double>() *
                         reel::var(data.output).item<double>()));

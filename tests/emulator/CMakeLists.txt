@@ -7,6 +7,7 @@ list(FILTER sources EXCLUDE REGEX "nccl[.]cpp$")
 reel_unite_by_folder(sources)
 add_library(reel_emulator STATIC ${sources})
 reel_set_flags(reel_emulator)
+set_target_properties(reel_emulator PROPERTIES POSITION_INDEPENDENT_CODE ON) # for the plug-in
 target_include_directories(reel_emulator PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${PROJECT_SOURCE_DIR}/core/include)
 target_include_directories(reel_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(reel_emulator PRIVATE Boost::context)

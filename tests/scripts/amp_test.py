@@ -20,6 +20,7 @@ from xml.etree import ElementTree
 
 FOLDER, DATA = Path(sys.argv.pop(1)).resolve(), Path(__file__).resolve().parent / "data"
 MODEL, KNOWN = (json.loads((DATA / name).read_text()) for name in ("amp.nam", "amp.json"))
+OLDER = json.loads((DATA / "older_amps.json").read_text())
 
 
 def ratio(got, wanted):
@@ -52,9 +53,9 @@ class Amp(unittest.TestCase):
             file.writeframes(array.array("i", [round(x * 2**31) for x in samples]).tobytes())
         return name
 
-    def play(self, model, sound, *options, channels=1):
+    def play(self, model, sound, *options, channels=1, rate=4000):
         (self.folder / "m.nam").write_text(json.dumps(model))
-        dry = self.write("in.wav", sound, channels)
+        dry = self.write("in.wav", sound, channels, rate)
         self.assertIn(
             "real-time factor", self.run_program("play_amp", "m.nam", dry, "o.wav", *options)
         )
@@ -69,6 +70,36 @@ class Amp(unittest.TestCase):
         for block in "1", "64", "100", "4096":
             played = self.play(MODEL, KNOWN["input"], "--block", block)
             self.assertLess(ratio(played, KNOWN["output"]), 1e-12)
+
+    def test_play_amp_agrees_on_older_wavenets_and_on_lstms(self):
+        for name, case in OLDER.items():
+            played = self.play(case["file"], KNOWN["input"][:60], "--block=7")
+            self.assertLess(ratio(played, case["output"]), 1e-10, name)
+
+    def test_play_amp_reads_the_spelling_of_version_5(self):
+        for name in "plain", "gated":
+            model = copy.deepcopy(OLDER[name]["file"]) | {"version": "0.5.2"}
+            model["config"]["layers"] = [
+                {
+                    key: stack[key]
+                    for key in ("input_size", "condition_size", "channels", "dilations")
+                }
+                | {"kernel_size": 2, "activation": stack["activation"][0]["type"]}
+                | {"head_size": stack["head"]["out_channels"], "head_bias": stack["head"]["bias"]}
+                | {"gated": name == "gated"}
+                for stack in model["config"]["layers"]
+            ]
+            played = self.play(model, KNOWN["input"][:60])
+            self.assertLess(ratio(played, OLDER[name]["output"]), 1e-10)
+
+    def test_play_amp_resamples_on_the_way_in_and_out(self):
+        def tone(rate):
+            return [0.5 * math.sin(2 * math.pi * 50 * t / rate) for t in range(rate // 4)]
+
+        model = OLDER["plain"]["file"]
+        own, other = self.play(model, tone(4000)), self.play(model, tone(6000), rate=6000)
+        self.assertEqual(len(other), 1500)
+        self.assertLess(ratio(other[150:-150:3], own[100:-100:2]), 1e-5)
 
     def test_play_amp_takes_the_largest_of_a_container_and_each_channel(self):
         smaller = {"model": {**MODEL, "weights": MODEL["weights"][:9]}}
@@ -96,9 +127,11 @@ class Amp(unittest.TestCase):
 
     def test_play_amp_names_what_is_wrong(self):
         cases = {
-            "not A2: it is LSTM": {**MODEL, "architecture": "LSTM"},
-            "not A2: it is a WaveNet with Tanh": with_stack(activation="Tanh"),
-            "not A2: gating_mode": with_stack(gating_mode=["gated"] * 3),
+            'architecture is "ConvNet"': {**MODEL, "architecture": "ConvNet"},
+            'activation "Mish" is unknown': with_stack(activation="Mish"),
+            'gating_mode "twice" is unknown': with_stack(gating_mode=["twice"] * 3),
+            'top level has the unknown field "extra"': {**MODEL, "extra": 1},
+            'unknown field "proj_size"': {**OLDER["lstm"]["file"], "config": {"proj_size": 2}},
             "broken: a dilation must be": with_stack(dilations=[1, -1, 10**30]),
             "broken: it has 5 weights": {**MODEL, "weights": [0] * 5},
             "broken: some weights are not finite": {
@@ -110,12 +143,11 @@ class Amp(unittest.TestCase):
             'unknown field "stride"': with_stack(head={"kernel_size": 16, "stride": 2}),
             'unknown field "gain"': with_stack(activation={"type": "LeakyReLU", "gain": 2}),
             'unknown field "slimmable"': with_stack(slimmable={"method": "slice"}),
-            "not A2: it is gated": with_stack(gated=True),
+            "gated and gating_mode disagree": with_stack(gated=True),
             "conv_pre_film/active is not false": with_stack(conv_pre_film=True),
             "an entry for each layer": with_stack(kernel_sizes=[3] * 9),
             "sample_rate must be a number": {**MODEL, "sample_rate": "4000"},
             "not a .nam file": [1, 2],
-            "sample rates differ": {**MODEL, "sample_rate": 48000},
         }
         texts = {cause: json.dumps(model) for cause, model in cases.items()}
         dry = self.write("in.wav", KNOWN["input"])
@@ -136,8 +168,20 @@ class Amp(unittest.TestCase):
         )
         generator = random.Random(1)
         other = [generator.uniform(-0.3, 0.3) for _ in range(500)]
-        played = self.play(json.loads((self.folder / "out/model.nam").read_text()), other)
-        self.assertLess(ratio(played, overdrive(other)), 0.05)
+        model = json.loads((self.folder / "out/model.nam").read_text())
+        self.assertLess(ratio(self.play(model, other), overdrive(other)), 0.05)
+
+        def level(gain):  # of the true overdrive, for noise as loud as the reference
+            sound = overdrive([generator.gauss(0, 0.174 * gain) for _ in range(9000)])
+            return math.hypot(*sound) / math.sqrt(len(sound))
+
+        levels = [level(gain / 10) for gain in range(11)]
+        self.assertAlmostEqual(
+            model["metadata"]["loudness"], 20 * math.log10(levels[-1]), delta=1.5
+        )
+        self.assertAlmostEqual(
+            model["metadata"]["gain"], sum(levels) / levels[-1] / 5.5 - 1, delta=0.15
+        )
 
     def test_an_interrupted_capture_ends_as_an_unbroken_one(self):
         arguments = [*self.recordings(), "--steps=60", "--batch=1"]
@@ -159,7 +203,7 @@ class Amp(unittest.TestCase):
 
     def test_capture_amp_resumes_each_stored_checkpoint(self):
         (self.folder / "out").mkdir()
-        for version in "0.2", "0.3":
+        for version in "0.2", "0.3", "0.3-by-name":
             stored = DATA / f"capture-{version}.safetensors"
             shutil.copy(stored, self.folder / "out/checkpoint.safetensors")
             output = self.run_program("capture_amp", *self.recordings(), "--steps=101", "--batch=1")

@@ -188,14 +188,21 @@ class Examples(unittest.TestCase):
         finished = checkpoint.read_bytes()
 
         checkpoint.write_bytes(saved)
-        remove_tensor(checkpoint, "fingerprint")
+        remove_tensor(checkpoint, "extra.fingerprint")
         output = self.identify("x", "y", option)
         self.assertIn("resumed after 10 steps", output)
         self.assertIn("its data cannot be checked", output)
         self.assertEqual(checkpoint.read_bytes(), finished)
 
-        remove_tensor(checkpoint, "steps")
+        remove_tensor(checkpoint, "extra.steps")
         self.assertIn("is not a checkpoint", self.identify("x", "y", option, status=1))
+
+    def test_identify_system_resumes_a_checkpoint_of_version_2(self):
+        stored = Path(__file__).parent / "data/identify-0.2.safetensors"
+        (self.folder / "run").write_bytes(stored.read_bytes())
+        output = self.identify("--quick", "--checkpoint=run")
+        self.assertIn("resumed after 2900 steps", output)
+        self.assertLess(numbers(output, "held-out")[0], 1.1 * numbers(output, "noise")[0])
 
     def test_identify_system_gives_a_linear_fit_with_standard_errors(self):
         generator, outputs = random.Random(0), [0.0]
@@ -238,6 +245,16 @@ class Examples(unittest.TestCase):
         output = run("denoise", "--quick")
         self.assertGreater(numbers(output, "held-out")[2], 5)
         self.assertLess(numbers(output, "streaming")[0], 1e-6)
+
+    def test_denoise_ends_after_a_kill_as_an_unbroken_run_does(self):
+        whole, broken = self.folder / "whole", self.folder / "broken"
+        run("denoise", "--steps=150", "--checkpoint", whole)
+        command = [FOLDER / "denoise", "--steps=150", "--checkpoint", broken]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as killed:
+            self.assertIn("validation", killed.stdout.readline())
+            killed.kill()
+        self.assertIn("resumed after", subprocess.check_output(command, text=True))
+        self.assertEqual(broken.read_bytes(), whole.read_bytes())
 
     def test_a_missing_file_is_named(self):
         for name in ["fit_compressor", "fit_ladder", "identify_system", "denoise"]:

@@ -8,6 +8,7 @@
 #include "common/program.h"
 #include "common/results.h"
 #include "common/text_file.h"
+#include "ladder.h"
 
 namespace {
 
@@ -27,15 +28,9 @@ struct Ladder {
         cutoff(reel::sigmoid(reel::select(settings, -1, 1))),
         resonance(4 * reel::sigmoid(reel::select(settings, -1, 2))) {}
 
-  // Huovilainen's model of the Moog filter. The state is four stages, and then the tanh of each.
   Tensor operator()(const Tensor& dry) const {
-    const auto cell = [&](const Tensors& x, Tensors s) -> reel::Scanned {
-      Tensor in = reel::tanh(x[0] - resonance * s[3]);
-      for (int i = 0; i < 4; ++i) {
-        s[i] = s[i] + cutoff * (in - s[4 + i]);
-        in = s[4 + i] = reel::tanh(s[i]);
-      }
-      return {{s[3]}, s};
+    const auto cell = [&](const Tensors& x, const Tensors& s) {
+      return ladder_step(x[0], cutoff, resonance, s);
     };
     const Tensor driven = dry * reel::unsqueeze(drive, -1);
     return reel::scan(cell, {driven}, Tensors(8, reel::zeros_like(reel::select(driven, -1, 0))))
@@ -52,8 +47,7 @@ struct Ladder {
   void print(const char* title, int sample_rate) const {
     const auto share = cutoff.item<double>();
     std::printf("%-7s drive %.4f, cutoff %.5f (%.1f Hz), resonance %.4f\n", title,
-                drive.item<double>(), share,
-                -std::log1p(-share) * sample_rate / (2 * std::numbers::pi),
+                drive.item<double>(), share, hertz_of(share, sample_rate),
                 resonance.item<double>());
   }
 };
@@ -200,9 +194,11 @@ void fit(const Arguments& arguments) {
   const Tensor wet = pair.compared(pair.target);
   const double ratio = power_of(pair.compared(output) - wet) / power_of(wet),
                error_db = 10 * std::log10(ratio + 1e-14);
-  reel::save_safetensors(
-      out / "ladder.safetensors",
-      {{"drive", ladder.drive}, {"cutoff", ladder.cutoff}, {"resonance", ladder.resonance}});
+  reel::save_safetensors(out / "ladder.safetensors",
+                         {{"drive", ladder.drive},
+                          {"cutoff", ladder.cutoff},
+                          {"resonance", ladder.resonance},
+                          {"sample_rate", reel::full({}, rate, settings.options())}});
   reel::save_audio(
       out / "fitted.wav",
       {delayed(output * delay.polarity, delay.samples, frames_of(recordings.target)), rate});
