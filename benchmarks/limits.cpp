@@ -50,11 +50,13 @@ double median_microseconds(const std::function<void()>& work, double seconds) {
   using Clock = std::chrono::steady_clock;
   const reel::Device device = reel::Device::best();
   std::vector<double> times;
-  for (double total = 0; times.size() < 3 || total < seconds * 1e6; total += times.back()) {
+  double total = 0;
+  while (times.size() < 3 || total < seconds * 1e6) {
     const auto start = Clock::now();
     work();
     reel::synchronize(device);
     times.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
+    total += times.back();
   }
   std::ranges::sort(times);
   return times[times.size() / 2];

@@ -6,7 +6,7 @@
 namespace reel::detail {
 namespace {
 
-const Tensor& root_of(const Tensor& tensor) {
+Tensor root_of(const Tensor& tensor) {
   const Tensor& base = impl_of(tensor).slot.base;
   return base.defined() ? base : tensor;
 }
@@ -45,7 +45,7 @@ void mark_as_missed(const Tensors& inputs, const Tensors& outputs) {
 
 void UntapedParameters::note(const Tensor& tensor) {
   if (active == nullptr) return;
-  const Tensor& root = root_of(tensor);
+  const Tensor root = root_of(tensor);
   if (is_parameter(root) && impl_of(root).recording == 0) active->found.push_back(root);
 }
 

@@ -4,7 +4,7 @@
 
 #include <unsupported/Eigen/FFT>
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape)
   Eigen::MatrixXf a = Eigen::MatrixXf::Random(70, 90), b = Eigen::MatrixXf::Random(90, 60);
   const reel::Tensor product = reel::matmul(reel::from_eigen(a), reel::from_eigen(b));
 

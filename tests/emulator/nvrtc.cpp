@@ -90,6 +90,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   if (mkdtemp(folder.data()) == nullptr) return NVRTC_ERROR_INTERNAL_ERROR;
   std::ofstream(folder + "/generated.cpp")
       << (nvrtc == Nvrtc::Refusing ? "#error planted\n" : "") << program->text << kExports;
+  // NOLINTNEXTLINE(bugprone-command-processor)
   const int status = std::system(
       join("cd '", folder, "' && " COMPILE_KERNEL " generated.cpp -o generated.so 2>log").c_str());
   program->log = contents_of(folder + "/log") + '\0';

@@ -49,6 +49,7 @@ struct DelayLine {
                         : d > static_cast<double>(max_delay) ? static_cast<double>(max_delay)
                                                              : d;
     const double known = is_nan(d) ? feeds_back : held;
+    // NOLINTNEXTLINE(misc-redundant-expression): it passes on a NaN
     if (taps == 1) return {static_cast<int64_t>(std::rint(known)), {1 + (held - held)}, {}};
     const double whole = std::fmin(std::floor(known), last_gap()), s = held - whole;
     const double moves = held == d && max_delay > feeds_back ? 1 : 0;

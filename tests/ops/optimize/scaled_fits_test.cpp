@@ -34,6 +34,7 @@ class ScaledProblem {
     const double noise = std::pow(30 * epsilon, 2) *
                          std::max(sum(square(y_)).item<double>(), 1.0 * (epsilon < 1e-9));
     for (const Tensor& unit : unbind(eye(4, p.options()))) {
+      // NOLINTNEXTLINE(bugprone-float-loop-counter)
       for (double share = 1e-2; share > epsilon; share /= 10) {
         for (const double step : {share, -share}) {
           if (loss(p + p * unit * step) < here * (1 - 1e-4) - noise) return true;
