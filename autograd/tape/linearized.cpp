@@ -41,6 +41,11 @@ Tensors Linearized::pull(const Tensors& gradients) {
   return found;
 }
 
+Tensors Linearized::set_aside() {
+  TapeEntries::close_scope(&tape_);
+  return std::move(outputs_);
+}
+
 Tensors tangents_through(const Motion& motion, const TensorsMap& function) {
   Tensors inputs;
   for (const Saved& input : motion.inputs) inputs.push_back(*input);

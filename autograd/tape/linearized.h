@@ -24,6 +24,8 @@ class Linearized {
   /// Tangents go from inputs to outputs, and gradients back. An undefined one stands for zeros.
   Tensors push(const Tensors& tangents);
   Tensors pull(const Tensors& gradients);
+  /// Gives up the outputs and this thread, for a later pull() on any. No Tape may be around it.
+  Tensors set_aside();
 
  private:
   Tape tape_;

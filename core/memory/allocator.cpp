@@ -173,6 +173,13 @@ Block::Block(int64_t bytes, Device device) : bytes_(bytes), device_(device) {
   data_ = static_cast<char*>(is_callers() ? callers_.get() : pool_of(device).take(bytes, device));
 }
 
+Block Block::cached(int64_t bytes, Device device) {
+  Block block(0, device);
+  block.data_ = static_cast<char*>(pool_of(device).take(bytes, device));
+  block.bytes_ = bytes;
+  return block;
+}
+
 Block::Block(Block&& other) noexcept { *this = std::move(other); }
 
 Block& Block::operator=(Block&& other) noexcept {

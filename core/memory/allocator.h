@@ -15,6 +15,8 @@ class Block {
   Block() = default;
   /// Throws if the memory is not to be had.
   Block(int64_t bytes, Device device);
+  /// From the cache, whatever allocator the caller has set.
+  static Block cached(int64_t bytes, Device device);
   Block(Block&& other) noexcept;
   Block& operator=(Block&& other) noexcept;
   Block(const Block&) = delete;

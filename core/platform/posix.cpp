@@ -1,9 +1,13 @@
+#ifndef _WIN32
+
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <memory>
 
 #include <cerrno>
 #include <cstdlib>
@@ -62,10 +66,16 @@ void* allocate(int64_t bytes, int64_t alignment) {
   static const int64_t physical_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   void* memory = nullptr;
   if (bytes > physical_bytes || posix_memalign(&memory, alignment, bytes) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-  if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
+  if (alignment == kHugePage) prefer_huge_pages(memory, bytes);
   return memory;
+}
+
+void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  size_t room = bytes;
+  if (std::align(kHugePage, kHugePage, memory, room) != nullptr)
+    madvise(memory, room / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
 }
 
 void release(void* memory) { std::free(memory); }
@@ -97,7 +107,13 @@ std::filesystem::path user_cache_folder() {
   return std::filesystem::path(home != nullptr ? home : "/") / ".cache";
 }
 
+void around_forks(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  pthread_atfork(before, in_parent, in_child);
+}
+
 void* open_library(const std::filesystem::path& path) { return dlopen(path.c_str(), RTLD_LAZY); }
 void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
 
 }  // namespace reel::detail::system
+
+#endif

@@ -12,6 +12,11 @@ namespace reel::detail {
 /// Float64 or Complex128.
 inline Tensor widened(const Tensor& x) { return cast(x, wide_dtype(inexact_dtype(x.dtype()))); }
 
+/// A derivative that is undefined stands for zeros.
+inline Tensor or_zeros(const Tensor& found, const Tensor& like) {
+  return found.defined() ? found : zeros_like(like);
+}
+
 /// tangent * slope and tangent / divisor, and exactly zero for a zero tangent.
 Tensor chain_tangent(const Tensor& tangent, const Tensor& slope);
 Tensor chain_tangent_divided(const Tensor& tangent, const Tensor& divisor);

@@ -1,7 +1,10 @@
 #include "python/binding/arrays.h"
+#include "core/platform/copy_bytes.h"
+#include "core/tensor/impl.h"
 
 #include <dlpack/dlpack.h>
-#include <pthread.h>
+#include <reel/core/host_data.h>
+
 #include <reel/ops/dlpack.h>
 
 #include "core/fail.h"
@@ -11,8 +14,6 @@ namespace {
 
 namespace nb = nanobind;
 
-std::shared_mutex fork_mutex;
-
 void require_known(std::string_view op, nb::dlpack::dtype dtype) {
   constexpr uint8_t kBool = 6;
   const int bits = dtype.code == kDLComplex ? dtype.bits / 2 : dtype.bits;
@@ -20,28 +21,10 @@ void require_known(std::string_view op, nb::dlpack::dtype dtype) {
   constexpr const char* kKinds[] = {"int", "uint", "float", "", "bfloat", "complex"};
   detail::fail(std::string(op).c_str(), "does not take ",
                dtype.code < std::size(kKinds) ? kKinds[dtype.code] : "float", int{dtype.bits},
-               "; convert it to 32 bits or more");
-}
-
-void delete_export(DLManagedTensor* wrapper) {
-  const auto no_fork = hold_off_forks();
-  auto* managed = static_cast<DLManagedTensor*>(wrapper->manager_ctx);
-  managed->deleter(managed);
-  delete wrapper;
+               "; convert it to float32 or int64");
 }
 
 }  // namespace
-
-std::shared_lock<std::shared_mutex> hold_off_forks() { return std::shared_lock(fork_mutex); }
-
-void prepare_for_forks() {
-  // The child has none of the parent's threads, so it cannot unlock the mutex or use their pool.
-  pthread_atfork([] { fork_mutex.lock(); }, [] { fork_mutex.unlock(); },
-                 [] {
-                   std::construct_at(&fork_mutex);
-                   set_num_threads(1);
-                 });
-}
 
 Tensor borrow_array(std::string_view op, const Array& array) {
   const nb::dlpack::dtype dtype = array.dtype();
@@ -57,28 +40,52 @@ Tensor borrow_array(std::string_view op, const Array& array) {
   return from_dlpack(&managed);
 }
 
+Tensor borrow_plain(nb::handle array) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_RECORDS_RO) != 0) return PyErr_Clear(), Tensor();
+  // NumPy writes "=d" for doubles that are not aligned.
+  const std::string_view format = view.format;
+  const bool is_plain = (format == "f" || format == "d") && view.ndim <= kMaxRank;
+  const DType dtype = format == "f" ? DType::Float32 : DType::Float64;
+  Shape shape, strides;
+  for (int axis = 0; is_plain && axis < view.ndim; ++axis) {
+    shape.push_back(view.shape[axis]);
+    strides.push_back(view.strides[axis] / view.itemsize);
+  }
+  void* data = view.buf;
+  PyBuffer_Release(&view);
+  return is_plain ? detail::borrow(data, shape, &strides, {dtype, Device::cpu()}, nullptr)
+                  : Tensor();
+}
+
 nb::object as_numpy(const Tensor& tensor) {
-  DLManagedTensor* managed = to_dlpack(tensor);
-  const nb::capsule owner(managed, [](void* held) noexcept {
-    static_cast<DLManagedTensor*>(held)->deleter(static_cast<DLManagedTensor*>(held));
-  });
-  const DLTensor& view = managed->dl_tensor;
-  const std::vector<size_t> shape(view.shape, view.shape + view.ndim);
+  const detail::TensorImpl& view = detail::impl_of(tensor);
+  auto* held = new Tensor(tensor);
+  const nb::capsule owner(held, [](void* each) noexcept { delete static_cast<Tensor*>(each); });
+  std::array<size_t, kMaxRank> shape{};
+  std::ranges::copy(view.shape, shape.begin());
+  const uint8_t code = is_complex(view.dtype)    ? kDLComplex
+                       : is_floating(view.dtype) ? kDLFloat
+                                                 : kDLInt;
   // NumPy takes no null pointer, even for an empty array.
-  void* data = view.data != nullptr ? view.data : managed;
-  return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr,
-                                {view.dtype.code, view.dtype.bits, 1})
+  return nb::ndarray<nb::numpy>(view.numel > 0 ? static_cast<void*>(view.storage->data) : held,
+                                view.shape.size(), shape.data(), owner, nullptr,
+                                {code, static_cast<uint8_t>(8 * size_of(view.dtype)), 1})
       .cast();
 }
 
-// PyTorch may free the result on any thread, without the interpreter's lock.
-nb::object as_capsule(const Tensor& tensor) {
-  DLManagedTensor* managed = to_dlpack(tensor);
-  auto* wrapper = new DLManagedTensor{managed->dl_tensor, managed, delete_export};
-  return nb::steal(PyCapsule_New(wrapper, "dltensor", [](PyObject* capsule) {
-    if (PyCapsule_IsValid(capsule, "dltensor") != 0)
-      delete_export(static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor")));
-  }));
+nb::object copied_into(nb::handle empty, const Tensor& tensor) {
+  nb::list shape;
+  for (const int64_t size : tensor.shape()) shape.append(size);
+  nb::object copy = empty(shape);
+  const detail::Storage& storage = *detail::impl_of(tensor).storage;
+  detail::copy_bytes(data_of(copy), storage.data, storage.bytes);
+  return copy;
+}
+
+void* data_of(nb::handle tensor) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(nb::cast<uintptr_t>(tensor.attr("data_ptr")()));
 }
 
 }  // namespace reel::python

@@ -1,10 +1,10 @@
-// Python's arrays as tensors and back, without copies.
+// Python's arrays as tensors, and back.
 #pragma once
 
 #include <nanobind/ndarray.h>
 #include <reel/core/tensor.h>
 
-#include <shared_mutex>
+#include <string_view>
 
 namespace reel::python {
 
@@ -13,13 +13,16 @@ using Array = nanobind::ndarray<nanobind::ro>;
 /// Valid while the array lives.
 Tensor borrow_array(std::string_view op, const Array& array);
 
-/// Both take a contiguous tensor.
-nanobind::object as_numpy(const Tensor& tensor);
-nanobind::object as_capsule(const Tensor& tensor);
+/// The same for a NumPy array of native floats or doubles, in a fraction of the time. It is
+/// undefined for anything else.
+Tensor borrow_plain(nanobind::handle array);
 
-/// A fork waits until nobody holds this, so that the child finds none of reel's locks taken. Its
-/// holders must not wait for the interpreter's lock.
-std::shared_lock<std::shared_mutex> hold_off_forks();
-void prepare_for_forks();
+/// This and copied_into() take a tensor that fills its memory.
+nanobind::object as_numpy(const Tensor& tensor);
+/// `empty` makes a PyTorch tensor of a shape.
+nanobind::object copied_into(nanobind::handle empty, const Tensor& tensor);
+
+/// Of a PyTorch tensor.
+void* data_of(nanobind::handle tensor);
 
 }  // namespace reel::python

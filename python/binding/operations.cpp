@@ -1,9 +1,8 @@
 #include "python/binding/operations.h"
+#include "autograd/tape/taping.h"
 
-#include <bit>
 #include <map>
 
-#include "autograd/tape/linearized.h"
 #include "core/fail.h"
 
 namespace reel::python {
@@ -72,7 +71,11 @@ Tensors polynomials(const Call& c) {
   return unbind(product);
 }
 
-Tensor clamped(const Tensor& y, bool clamps) { return clamps ? clamp(y, -1, 1) : y; }
+// With tensors as its bounds, clamp() keeps a mask for its gradient, which is smaller than y.
+Tensor clamped(const Tensor& y, bool clamps) {
+  if (!clamps || !detail::is_taped(y)) return clamps ? clamp(y, -1, 1) : y;
+  return clamp(y, full({}, -1, y.options()), full({}, 1, y.options()));
+}
 
 #define REEL_OP(...) [](const Call& c) { return listed(__VA_ARGS__); }
 
@@ -141,15 +144,6 @@ const std::map<std::string_view, Operation> operations{
 
 #undef REEL_OP
 
-Tensors run_with_gaps(Operation operation, const Call& call, uint64_t given) {
-  constexpr int kMostTensors = 8;
-  Call spread{Tensors(kMostTensors), call.options};
-  for (size_t place = 0, next = 0; place < kMostTensors; ++place) {
-    if ((given >> place & 1) != 0) spread.tensors[place] = call[next++];
-  }
-  return operation(spread);
-}
-
 }  // namespace
 
 int64_t Call::whole(size_t index) const {
@@ -160,26 +154,5 @@ int64_t Call::whole(size_t index) const {
 }
 
 Operation find_operation(std::string_view name) { return operations.at(name); }
-
-Tensors gradients_of(Operation operation, const Call& call, std::span<const uint64_t> masks) {
-  if (masks.size() <= 2) return run_with_gaps(operation, call, masks[0]);
-  const auto lower = masks.first(masks.size() - 1);
-  const int seeds = std::popcount(lower.back());
-  const auto count = std::ssize(call.tensors) - seeds;
-  if (count < 0 || count > 63) detail::fail("reel", "this order of derivative is too high");
-  detail::Needs needs;
-  for (int64_t i = 0; i < count; ++i) needs.push_back((masks.back() >> i & 1) != 0);
-  const auto middle = call.tensors.begin() + count;
-  detail::Linearized linearized(
-      "grad", {call.tensors.begin(), middle}, needs,
-      [&](const Tensors& inputs) { return gradients_of(operation, {inputs, call.options}, lower); },
-      detail::Linearized::Use::PullOnce);
-  const Tensors found = linearized.pull({middle, call.tensors.end()});
-  Tensors gradients;
-  for (int64_t i = 0; i < count; ++i) {
-    if (needs[i]) gradients.push_back(found[i].defined() ? found[i] : zeros_like(call[i]));
-  }
-  return gradients;
-}
 
 }  // namespace reel::python

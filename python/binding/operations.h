@@ -1,9 +1,8 @@
-// The ops that Python calls, all in one form, so that one function gives any of their gradients.
+// The ops that Python calls, all in one form, so that one function gives any of their derivatives.
 #pragma once
 
 #include <reel/reel.h>
 
-#include <span>
 #include <string_view>
 
 namespace reel::python {
@@ -25,10 +24,16 @@ struct Call {
 using Operation = Tensors (*)(const Call&);
 Operation find_operation(std::string_view name);
 
-/// A gradient of any order. Each order takes the inputs of the one below and then a seed for each
-/// of its results. `masks` say, as bits: which of the op's tensors are given, which results it has,
-/// and for each order which of its lower order's inputs it differentiates by.
-Tensors gradients_of(Operation operation, const Call& call, std::span<const uint64_t> masks);
+/// Puts each of `given` in the place of a bit of the mask, with empty values between.
+template <class Value>
+std::vector<Value> spread(const std::vector<Value>& given, int64_t mask) {
+  constexpr size_t kMostTensors = 6;
+  std::vector<Value> all(kMostTensors);
+  for (size_t place = 0, next = 0; place < kMostTensors; ++place) {
+    if ((mask >> place & 1) != 0) all[place] = given.at(next++);
+  }
+  return all;
+}
 
 /// A section [6] of one of torchaudio's biquads, from its frequency, Q and gain.
 Tensors torchaudio_section(const Call& call);

@@ -1,6 +1,7 @@
 """torchaudio.functional's filters, with its signatures, defaults and results.
 
 Write `import reel.torchaudio as F`. Any other name of torchaudio.functional is passed on to it.
+Like torchaudio's, these functions keep to what TorchScript can compile.
 """
 
 import importlib.util
@@ -10,11 +11,9 @@ import torch
 from torch import Tensor
 
 from reel._core import Error
-from reel._options import CHOICES
-from reel.torch._calls import Number, beside, single
+from reel.torch._calls import beside, single
 
-# python/binding/torchaudio.cpp has them in this order.
-_KINDS = (*CHOICES["kind"], "skirt", "band", "noise band", "deemphasis", "riaa")
+Number = Tensor | float | int
 
 
 def lfilter(
@@ -25,10 +24,10 @@ def lfilter(
     Coefficients [F, N] are F filters: one for each row of waveform [..., F, T], or without batching
     all for each row, which adds that axis.
     """
-    if a_coeffs.shape != b_coeffs.shape or a_coeffs.ndim not in (1, 2):
+    if a_coeffs.shape != b_coeffs.shape or a_coeffs.ndim not in [1, 2]:
         raise Error(
             f"lfilter: the coefficients must have one shape, with 1 or 2 axes, got "
-            f"{tuple(a_coeffs.shape)} and {tuple(b_coeffs.shape)}"
+            f"{list(a_coeffs.shape)} and {list(b_coeffs.shape)}"
         )
     if a_coeffs.ndim == 2:
         if not batching:
@@ -36,11 +35,15 @@ def lfilter(
         elif waveform.ndim < 2 or waveform.shape[-2] != a_coeffs.shape[0]:
             raise Error(
                 f"lfilter: {a_coeffs.shape[0]} filters need as many rows, got a waveform of shape "
-                f"{tuple(waveform.shape)}"
+                f"{list(waveform.shape)}"
             )
-        shape = (*[1] * (waveform.ndim - 2), *a_coeffs.shape)
+        shape = [1] * (waveform.ndim - 2) + list(a_coeffs.shape)
         a_coeffs, b_coeffs = a_coeffs.reshape(shape), b_coeffs.reshape(shape)
-    return single("torchaudio_lfilter", [b_coeffs, a_coeffs, waveform], [clamp])
+    if torch.jit.is_scripting():  # type: ignore[attr-defined]
+        y: Tensor = torch.ops.reel.torchaudio_lfilter(b_coeffs, a_coeffs, waveform, [float(clamp)])
+        return y
+    else:
+        return single("torchaudio_lfilter", [b_coeffs, a_coeffs, waveform], [clamp])
 
 
 def filtfilt(waveform: Tensor, a_coeffs: Tensor, b_coeffs: Tensor, clamp: bool = True) -> Tensor:
@@ -49,18 +52,23 @@ def filtfilt(waveform: Tensor, a_coeffs: Tensor, b_coeffs: Tensor, clamp: bool =
     return lfilter(forwards.flip(-1), a_coeffs, b_coeffs, clamp).flip(-1)
 
 
-def _on_device(waveform: Tensor, *numbers: Number) -> list[Tensor]:
-    return [beside(waveform, each).to(waveform.device, torch.float64) for each in numbers]
+def _beside(waveform: Tensor, value: Number) -> Tensor:
+    if isinstance(value, Tensor):
+        return value.to(waveform.device, torch.float64).reshape(())
+    if torch.jit.is_scripting():  # type: ignore[attr-defined]
+        number = float(value) if isinstance(value, int) else value
+        return torch.full((), number, dtype=torch.float64, device=waveform.device)
+    else:
+        return beside(waveform, value).reshape(())
 
 
 def biquad(
     waveform: Tensor, b0: Number, b1: Number, b2: Number, a0: Number, a1: Number, a2: Number
 ) -> Tensor:
     """A second-order filter. Like all the biquads here, it clamps its result to [-1, 1]."""
-    section = torch.stack(
-        [each.reshape(()) for each in _on_device(waveform, b0, b1, b2, a0, a1, a2)]
-    )
-    return lfilter(waveform, section[3:], section[:3])
+    b = torch.stack([_beside(waveform, b0), _beside(waveform, b1), _beside(waveform, b2)])
+    a = torch.stack([_beside(waveform, a0), _beside(waveform, a1), _beside(waveform, a2)])
+    return lfilter(waveform, a, b)
 
 
 def _designed(
@@ -71,11 +79,16 @@ def _designed(
     q: Number = 1,
     gain: Number = 0,
 ) -> Tensor:
-    section = single(
-        "torchaudio_section",
-        _on_device(waveform, frequency, q, gain),
-        [_KINDS.index(kind), sample_rate],
-    )
+    # python/binding/torchaudio.cpp has them in this order.
+    kinds = ["lowpass", "highpass", "bandpass", "notch", "allpass", "peak", "lowshelf", "highshelf"]
+    place = (kinds + ["skirt", "band", "noise band", "deemphasis", "riaa"]).index(kind)
+    f, width, db = _beside(waveform, frequency), _beside(waveform, q), _beside(waveform, gain)
+    if torch.jit.is_scripting():  # type: ignore[attr-defined]
+        section = torch.ops.reel.torchaudio_section(
+            f, width, db, [float(place), float(sample_rate)]
+        )
+    else:
+        section = single("torchaudio_section", [f, width, db], [place, sample_rate])
     return lfilter(waveform, section[3:], section[:3])
 
 

@@ -29,6 +29,15 @@ def test_the_wheel_stands_alone(tmp_path):
     assert run_python(code, tmp_path) == "False False\n"
 
 
+def test_it_needs_none_of_the_machines_libraries(tmp_path, monkeypatch):
+    for name in "libtbb.so.12", "libhwy.so.1":
+        (tmp_path / name).write_text("The loader finds this first, and stops at it.")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    code = "from reel import signal; print(signal.running_sum([1.0] * 10**6, 3)[-1])"
+    assert run_python(code, tmp_path) == "3.0\n"
+    assert "manylinux" in metadata.distribution("reel").read_text("WHEEL")
+
+
 def test_the_manuals_snippets_run(tmp_path):
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     snippets = [

@@ -25,12 +25,8 @@ CHOSEN = [
 ]
 # Patterns of "test: message".
 EXPLAINED = {
-    "reel has no long doubles or objects": "NotImplementedError: reel does not take",
-    "reel lacks an option, and says so": "reel's (resample_poly|filtfilt|freqz) lacks",
     "the error is right, but its words differ": "Regex pattern did not match",
     "reel filters integers where SciPy refuses": "^test_lfilter_notimplemented_input",
-    "reel does not warn of a NaN in an FFT": "test_fft_nan.*DID NOT WARN",
-    "an FFT in complex64 errs by 1.5e-6, not 1e-6": r"test_convolve_method.*elements: 1 /",
 }
 
 
@@ -67,4 +63,4 @@ def test_every_failure_is_explained(tmp_path):
         assert len(rest) < len(failures), f"nothing fails for this reason: {reason}"
         failures = rest
     assert not failures, "\n".join(each[:200].replace("\n", " ") for each in failures)
-    assert sum(not cause for cause in results.values()) > 1400
+    assert sum(not cause for cause in results.values()) > 1550

@@ -1,4 +1,5 @@
 import inspect
+import sys
 
 import numpy as np
 import pytest
@@ -95,7 +96,35 @@ def test_errors_name_their_cause():
         signal.running_max(X, 3, window="left")
     with pytest.raises(ValueError, match="whole number"):
         signal.running_max(X, 2.5)
-    with pytest.raises(NotImplementedError, match="float128"):
-        signal.lfilter(B, A, X.astype(np.longdouble))
-    with pytest.raises(NotImplementedError, match="method"):
+
+
+def test_what_reel_lacks_is_scipys():
+    from reel.signal.windows import hann
+
+    assert signal.welch is scipy.signal.welch and hann is scipy.signal.windows.hann
+    for call in [
+        lambda s: s.lfilter(B, A, X.astype(np.longdouble)),
+        lambda s: s.lfilter(B, A, X.reshape([1] * 9 + [-1])),
+        lambda s: s.filtfilt(B, A, X, method="gust"),
+        lambda s: s.resample_poly(X, 2, 3, 1, "hann", "mean"),
+        lambda s: s.butter(2, 10, analog=True),
+    ]:
+        assert_same(call(signal), call(scipy.signal), 0)
+    x = np.where(np.arange(3000) == 9, np.nan, 1)
+    assert np.isnan(signal.convolve(x, x[10:30])).sum() == 20
+
+
+def test_without_scipy_the_error_says_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy", None)
+    with pytest.raises(AttributeError, match="signal.welch; install SciPy"):
+        signal.welch(X)
+    with pytest.raises(NotImplementedError, match="method; install SciPy"):
         signal.filtfilt(B, A, X, method="gust")
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8", "i4", "u1"])
+def test_integers_are_convolved_exactly(dtype):
+    limits = np.iinfo(dtype)
+    x, h = (RANDOM.integers(limits.min, limits.max, size, dtype) for size in (300, 40))
+    np.testing.assert_array_equal(signal.convolve(x, h), np.convolve(x, h), strict=True)
+    assert signal.convolve([2**55 + 1, 3], [1, 1]).tolist() == [2**55 + 1, 2**55 + 4, 3]

@@ -2,113 +2,24 @@ import numpy as np
 import pytest
 import scipy.signal
 import torch
+from cases import CASES, SHIFTS, SOS, A, B, Calls, case, each_case, with_gradients
 from torch.nn import functional
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint
 
 import reel
 import reel.torch as rt
 from reel.torch import _library
 from reel.torch._ops import OPS
 
-SHIFTS = torch.tensor([3, -5])
-SOS = scipy.signal.butter(3, 0.3, output="sos")
-B, A = scipy.signal.butter(2, 0.3)
-X, STATE = (2, 12), (2, 2)
-
-
-def poles(a):
-    return functional.pad(a / 4, (1, 0), value=1)
-
-
-def sections(b):
-    return torch.cat([b, poles(b[..., :2])], -1)
-
-
-# Each call, and the shapes of its inputs.
-CASES = {
-    "lfilter": (lambda b, a, x: rt.lfilter(b, poles(a), x), (3,), (2, 2), (1, 12)),
-    "lfilter_state": (lambda b, a, x, z: rt.lfilter(b, poles(a), x.T, 0, z), (2,), (2,), X, STATE),
-    "sosfilt": (lambda b, x: rt.sosfilt(sections(b), x), (2, 3), X),
-    "sosfilt_state": (lambda b, x: rt.sosfilt(sections(b), x, zi=0), (3, 3), X),
-    "filtfilt": (lambda b, a, x: rt.filtfilt(b, poles(a), x), (2,), (1,), X),
-    "sosfiltfilt": (lambda b, x: rt.sosfiltfilt(sections(b), x, padlen=2), (2, 3), X),
-    "biquad": (lambda f, g: rt.biquad("peak", f.sigmoid(), 2, g, 2), (2,), (3, 1)),
-    "butter": (lambda f: rt.butter(3, f.sigmoid()), (2,)),
-    "allpole": (lambda a, x: rt.allpole(a / 4, x), (2, 12, 2), X),
-    "allpole_state": (lambda a, x, s: rt.allpole(a / 4, x, s), (3, 2), X, STATE),
-    "lattice": (lambda k, x: rt.lattice(k / 2, x), (2, 3, 2), X),
-    "lattice_state": (lambda k, x: rt.lattice(k / 2, x, 0), (12, 2), X),
-    "varying_lfilter": (lambda b, x: rt.varying_lfilter(b, poles(b), x), (12, 1), X),
-    "varying_lfilter_state": (lambda b, x: rt.varying_lfilter(b, poles(b), x, 0), (12, 2), X),
-    "ema": (lambda x: rt.ema(x, 0.9, axis=0, start="debiased"), X),
-    "ema_state": (lambda x, d, s: rt.ema(x, d, state=s), (1, 12), (2, 1), (2, 1)),
-    "envelope": (lambda x, d: rt.envelope(x, d, 0.9), X, ()),
-    "envelope_state": (lambda x: rt.envelope(x, 0.2, 0.9, state=1), X),
-    "linear_recurrence": (lambda p, q, x: rt.linear_recurrence(torch.complex(p, q), x), X, X, X),
-    "linear_recurrence_state": (lambda x: rt.linear_recurrence(0.5, x, state=0), X),
-    **{
-        f"running_{name}": (
-            lambda x, name=name: getattr(rt, f"running_{name}")(x, 4, window="valid"),
-            X,
-        )
-        for name in ["sum", "mean", "var", "std", "rms", "min", "max", "median"]
-    },
-    "roll": (lambda x: rt.roll(x, SHIFTS), X),
-    "shift": (lambda x: rt.shift(x, 2), X),
-    "crop": (lambda x: rt.crop(x, SHIFTS, 7), X),
-    "delay": (lambda x, d: rt.delay(x, d + 2, 4, "cubic"), X, X),
-    "delay_state": (lambda x: rt.delay(x, 1.5, 4, state=0), X),
-    "comb": (lambda x, d, g: rt.comb(x, d + 2, g, 4), X, (2, 1), ()),
-    "comb_state": (lambda x, s: rt.comb(x, 2.5, 0.5, 3, state=s), X, (2, 4)),
-    "resample": (lambda x: rt.resample(x, 2, 5), X),
-    "convolve": (lambda x, h: rt.convolve(x, h, mode="valid"), X, (3, 1, 5)),
-    "conv1d": (lambda x, w, b: rt.conv1d(x, w, b, 2, (1, 2)), X, (3, 2, 4), (3,)),
-    "conv1d_state": (lambda x, w: rt.causal_conv1d(x, w, dilation=2), X, (3, 2, 3)),
-    "conv_transpose1d": (lambda x, w: rt.conv_transpose1d(x, w, None, 2, 1, 1, 2), X, (2, 2, 3)),
-    "lstm": (lambda x, u, w, s: rt.lstm(x, [u, w], s), (1, 3, 1), (8, 1), (8, 2), (2, 1, 2)),
-    "gru": (lambda x, u, w, b: rt.gru(x, [u, w, b, b]), (1, 3, 1), (6, 1), (6, 2), (6,)),
-    "multi_resolution_stft_loss": (
-        lambda x, y: rt.multi_resolution_stft_loss(x, y, [(8, 4, 6)]),
-        X,
-        X,
-    ),
-}
-each_case = pytest.mark.parametrize("name", CASES)
-
-
-def case(name, dtype=torch.float64):
-    torch.manual_seed(0)
-    call, *shapes = CASES[name]
-    return call, [(2 * torch.rand(shape, dtype=dtype) - 1).requires_grad_() for shape in shapes]
-
-
-def with_gradients(call, inputs):
-    results = call(*inputs)
-    results = results if isinstance(results, tuple) else (results,)
-    return *results, *torch.autograd.grad(
-        results, inputs, [each.detach().cos() for each in results]
-    )
-
-
-class Calls(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.seen = []
-
-    def __torch_dispatch__(self, op, types, arguments=(), keywords=None):
-        if op.namespace == "reel":
-            self.seen.append((op, arguments))
-        return op(*arguments, **keywords or {})
-
 
 def test_every_op_has_a_case():
-    assert set(OPS) - set(CASES) == {"torchaudio_lfilter", "torchaudio_section"}
+    assert set(OPS) == set(CASES)
 
 
 @each_case
 def test_first_and_second_derivatives(name):
-    assert torch.autograd.gradcheck(*case(name), fast_mode=True)
-    assert torch.autograd.gradgradcheck(*case(name), fast_mode=True)
+    assert torch.autograd.gradcheck(*case(name), fast_mode=True, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(*case(name), fast_mode=True, check_fwd_over_rev=True)
 
 
 @each_case
@@ -118,12 +29,15 @@ def test_opcheck(name):
             return [leaf(each) for each in x]
         return x.detach().clone().requires_grad_(x.is_floating_point()) if torch.is_tensor(x) else x
 
+    call, inputs = case(name, torch.float32)
     with Calls() as calls:
-        with_gradients(*case(name, torch.float32))
-    forward, backward = calls.seen
-    assert forward[0] is OPS[name] and backward[0] is torch.ops.reel.gradients.default
-    for op, arguments in calls.seen if name in ("lfilter_state", "allpole") else [forward]:
-        torch.library.opcheck(op, tuple(leaf(list(arguments))))
+        with_gradients(call, inputs)
+        if name in ("lfilter_state", "allpole"):
+            torch.func.jacfwd(call)(*inputs)
+    assert calls.seen[0][0] is OPS[name]
+    for op, arguments in calls.seen if name in ("lfilter_state", "allpole") else calls.seen[:1]:
+        count = [each.name for each in op._schema.arguments].index("sizes")
+        torch.library.opcheck(op, tuple(leaf(list(arguments[:count]))))
 
 
 @each_case
@@ -147,7 +61,7 @@ def test_inductor_takes_any_length():
 
 @each_case
 def test_results_in_pytorchs_memory_are_the_same(name, monkeypatch):
-    """This is the path that a GPU's tensors take."""
+    """This is the path that large tensors take, and a GPU's."""
     expected = with_gradients(*case(name))
     monkeypatch.setattr(_library._core, "run_dlpack", None)
     monkeypatch.setattr(_library, "has_own_cache", lambda tensors: False)
@@ -189,7 +103,8 @@ def test_values_against_their_references():
         (rt.delay(x, 2, 9), functional.pad(x, (2, -2))),
         (rt.comb(x, 2, 0.5, 9), scipy.signal.lfilter([1], [1, 0, -0.5], x)),
         (rt.lstm(x, lstm.all_weights[0])[0], lstm(x)[0]),
-        (rt.gru(x, gru.all_weights[0])[0], gru(x)[0]),
+        (rt.gru(x, gru.all_weights[0], 0)[0], gru(x)[0]),
+        (rt.shift(x, [3, -5]), rt.shift(x, SHIFTS)),
     ]
     for ours, theirs in pairs:
         torch.testing.assert_close(
@@ -215,5 +130,72 @@ def test_errors_name_their_cause():
             rt.ema(x.to(getattr(torch, dtype)), 0.5)
     with pytest.raises(RuntimeError, match=r"^ema: decay must be in \[0, 1\], got 2$"):
         rt.ema(x, 2)
-    with pytest.raises(NotImplementedError, match="forward mode"):
-        torch.func.jvp(lambda each: rt.ema(each, 0.5), (x,), (x,))
+    with pytest.raises(reel.Error, match="no derivative by an option"):
+        rt.butter(2, x / 2, sample_rate=torch.tensor(2.0, requires_grad=True))
+    with pytest.raises(reel.Error, match=r"stride must be one number, got \(1, 2\)"):
+        rt.conv1d(x[None], x[None, None], stride=(1, 2))
+    with pytest.raises(reel.Error, match=r"does not fit x \[5\]"):
+        torch.vmap(lambda each: rt.lfilter(torch.ones(2, 2), A, each))(torch.ones(2, 5))
+
+
+def test_tensors_in_lists_keep_their_derivatives():
+    def total(a):
+        return rt.lfilter([1 - a], [1, -a], torch.ones(4)).sum()
+
+    a = torch.tensor(0.5)
+    assert torch.func.grad(total)(a) == torch.func.jvp(total, (a,), (a * 2,))[1] == -3.25
+    x, a = torch.randn(2, 5).double(), torch.tensor([0.5], dtype=torch.float64, requires_grad=True)
+    for call in [
+        lambda a: rt.sosfilt([[a, 0, 0, 1, -a, 0]], x, zi=[[[a, 1]]])[0],
+        lambda a: rt.ema(x, [[a], [0.1]]),
+        lambda a: rt.comb(x, [[a + 1], [2]], (a,), 3),
+    ]:
+        assert call(a).requires_grad and torch.autograd.gradcheck(call, a)
+
+
+def test_a_modules_options_and_autocast():
+    x, layer = torch.randn(2, 3, 20), torch.nn.Conv1d(3, 3, 3, 2, 1, 2)
+    options = layer.weight, layer.bias, layer.stride, layer.padding
+    torch.testing.assert_close(rt.conv1d(x, *options, layer.dilation), layer(x))
+    torch.testing.assert_close(
+        rt.conv_transpose1d(x, *options, [1]), functional.conv_transpose1d(x, *options, [1])
+    )
+    with torch.autocast("cpu", torch.bfloat16):
+        hidden = layer(x)
+        y = rt.lfilter(B, A, hidden)
+    assert hidden.dtype == torch.bfloat16 and torch.equal(y, rt.lfilter(B, A, hidden.float()))
+    assert torch.autograd.grad(y.sum(), layer.weight)[0].any()
+
+
+@pytest.mark.parametrize("length", [9, 1 << 15])
+def test_results_are_pytorchs_own(length):
+    y = rt.ema(torch.ones(length), 0.5)
+    assert y._base is None and y.resize_(2 * length)[0] == 0.5
+
+
+@pytest.mark.parametrize("length", [9, 1 << 15])
+@pytest.mark.parametrize("backend", [None, "aot_eager", "inductor"])
+def test_a_backward_pass_takes_what_the_forward_pass_kept(backend, length):
+    def call(a, x):
+        return rt.lfilter(B, a, x)
+
+    a, x = torch.tensor(A), torch.randn(length, requires_grad=True)
+    (wanted,) = torch.autograd.grad(call(a, x).sum(), x)
+    torch._dynamo.reset()
+    y = (torch.compile(call, backend=backend) if backend else call)(a, x)
+    a.data[1] = 0  # which only a second forward pass would see
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], wanted)
+
+
+@pytest.mark.parametrize("length", [9, 1 << 15])
+def test_what_is_kept_outlasts_changes_to_the_result(length):
+    def call(a, x):
+        return rt.allpole(a, x * 2).mul_(3).sum()
+
+    inputs = [torch.rand(shape).requires_grad_() for shape in [(length, 1), length]]
+    total = call(*inputs)
+    kept, again = (torch.autograd.grad(total, inputs, retain_graph=True) for _ in range(2))
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda each: each):
+        moved = torch.autograd.grad(call(*inputs), inputs)
+    anew = torch.autograd.grad(checkpoint(call, *inputs, use_reentrant=False), inputs)
+    torch.testing.assert_close([again, moved, anew], [kept] * 3, rtol=0, atol=0)

@@ -76,3 +76,12 @@ def test_errors_name_their_cause():
         ours.band_biquad(torch.ones(9), 16000, 12000)
     with pytest.raises(ValueError, match="44100 or 48000, got 8000"):
         ours.deemph_biquad(torch.ones(9), 8000)
+
+
+@pytest.mark.parametrize(("name", "learned", "fixed"), CALLS)
+def test_scripts(name, learned, fixed):
+    x = torch.linspace(-1, 1, 60).reshape(3, 2, 10)
+    numbers = [torch.tensor(each) if isinstance(each, list) else each for each in learned]
+    arguments = [x, *[48000] * name.endswith("_biquad"), *numbers, *fixed]
+    function = getattr(ours, name)
+    assert torch.equal(torch.jit.script(function)(*arguments), function(*arguments))

@@ -1,7 +1,9 @@
 """scipy.signal's filters, with its signatures, dtypes and results, and running windows.
 
-An option that reel lacks raises NotImplementedError, and bad input reel.Error, a ValueError.
+Any name or option that reel lacks is passed on to SciPy. Bad input raises reel.Error, a ValueError.
 """
+
+from typing import Any
 
 from reel._running import Running
 from reel.signal._arrays import run_on_one
@@ -16,6 +18,7 @@ from reel.signal._filters import (
     sosfilt_zi,
     sosfiltfilt,
 )
+from reel.signal._scipy import attribute_of
 
 oaconvolve, sosfreqz = fftconvolve, freqz_sos
 running_sum = Running("running_sum", run_on_one)
@@ -52,3 +55,7 @@ __all__ = [
     "sosfiltfilt",
     "sosfreqz",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    return attribute_of("signal", name)

@@ -17,9 +17,7 @@ def common_dtype(*arrays: Array) -> np.dtype[Any]:
     if dtype.char in "fdFD":
         return dtype.newbyteorder("=")
     if dtype.kind not in "biu" and dtype.char != "e":
-        raise NotImplementedError(
-            f"reel does not take {dtype}; convert it to float64 or complex128"
-        )
+        raise NotImplementedError(f"reel does not take {dtype}")
     return np.dtype(np.float32 if dtype.char == "e" else np.float64)
 
 
@@ -37,6 +35,8 @@ def readable(array: Array, dtype: DTypeLike) -> Array:
 
 def run(op: str, arrays: Sequence[Array], options: Sequence[float]) -> list[Array]:
     """The arrays and the results all take their common dtype."""
+    if (plain := _core.run_plain(op, options, *arrays)) is not None:
+        return plain
     dtype = common_dtype(*arrays)
     results = _core.run_numpy(
         op, [readable(each, dtype) for each in arrays], options, [(1 << len(arrays)) - 1]
@@ -52,7 +52,9 @@ def run_on_one(op: str, x: ArrayLike, options: Sequence[float]) -> Array:
 
 
 def polynomial(name: str, coefficients: ArrayLike) -> Array:
-    array = np.array(coefficients, ndmin=1)
+    array = np.asarray(coefficients)
+    if array.ndim == 0:
+        return array[None]
     if array.ndim != 1 or array.size == 0:
         raise _core.Error(f"{name} must be a non-empty 1-D array, got shape {array.shape}")
     return array
@@ -70,4 +72,4 @@ def sections(sos: ArrayLike) -> Array:
 def require_default(function: str, **is_default: bool) -> None:
     for option, holds in is_default.items():
         if not holds:
-            raise NotImplementedError(f"reel's {function} lacks this {option}; use SciPy's")
+            raise NotImplementedError(f"reel's {function} lacks this {option}")

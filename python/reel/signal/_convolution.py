@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from reel import _options
 from reel._core import Error
 from reel.signal._arrays import Array, common_dtype, require_default, run
+from reel.signal._scipy import has_scipy, or_scipys
 
 
 def as_rows(array: Array, sizes: list[int]) -> Array:
@@ -57,16 +58,44 @@ def convolved(
     return y[tuple(slice((have - size) // 2, (have + size) // 2) for have, size in middles)]
 
 
+def exactly_convolved(x: Array, h: Array, mode: str) -> Array:
+    """Modulo 2^64, from digits so short that every sum of their products fits a double."""
+    bits = (53 - min(x.size, h.size).bit_length()) // 2
+
+    def digits(array: Array) -> list[Array]:
+        array = array.astype(np.int64)
+        largest = max(int(array.max(initial=0)), -int(array.min(initial=0)))
+        places = range(0, max(1, largest.bit_length()), bits)
+        return [array >> at & (1 << bits) - 1 for at in places[:-1]] + [array >> places[-1]]
+
+    terms = [
+        convolved("convolve", u, v, mode, "direct", None).astype(np.int64) << (i + j) * bits
+        for i, u in enumerate(digits(x))
+        for j, v in enumerate(digits(h))
+        if (i + j) * bits < 64
+    ]
+    total: Array = np.sum(terms, 0)
+    return total
+
+
+@or_scipys
 def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto") -> Array:
-    """A convolution along all axes. Integers are summed directly, and are exact up to 2^53."""
+    """A convolution along all axes. That of integers is exact, and wraps around as SciPy's does."""
     x, h = np.asarray(in1), np.asarray(in2)
     dtype = np.result_type(x, h)
     _options.choice("method", method)
     if dtype.kind in "biu":
-        return convolved("convolve", x, h, mode, "direct", None).astype(np.int64).astype(dtype)[()]
-    return convolved("convolve", x, h, mode, method, None).astype(dtype, copy=False)[()]
+        return np.asarray(exactly_convolved(x, h, mode)).astype(dtype)[()]
+    if method == "fft":  # in single precision it would round a little worse than SciPy's
+        x = x.astype(np.promote_types(x.dtype, np.float64), copy=False)
+    y = convolved("convolve", x, h, mode, method, None).astype(dtype, copy=False)[()]
+    # SciPy's choice of method decides how far a NaN spreads, and it warns of that.
+    if (method != "direct" or x.ndim > 1) and not np.isfinite(y).all() and has_scipy():
+        raise NotImplementedError
+    return y
 
 
+@or_scipys
 def fftconvolve(
     in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: int | Sequence[int] | None = None
 ) -> Array:
@@ -80,6 +109,7 @@ def fftconvolve(
     return convolved("fftconvolve", x, h, mode, "auto", axes)
 
 
+@or_scipys
 def resample_poly(
     x: ArrayLike,
     up: int,

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from reel._core import Error
 from reel.signal._arrays import Array, common_dtype, require_default, run, sections
+from reel.signal._scipy import or_scipys
 
 # The op, and which of its two kinds.
 BAND_TYPES = {
@@ -18,6 +19,7 @@ BAND_TYPES = {
 }
 
 
+@or_scipys
 def butter(
     N: int,
     Wn: ArrayLike,
@@ -68,6 +70,7 @@ def response(
     )
 
 
+@or_scipys
 def freqz(
     b: ArrayLike,
     a: ArrayLike = 1,
@@ -90,6 +93,7 @@ def freqz(
     return result
 
 
+@or_scipys
 def freqz_sos(
     sos: ArrayLike, worN: ArrayLike | None = 512, whole: bool = False, fs: float = 2 * np.pi
 ) -> tuple[Array, Array]:

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reel import _options
-from reel._core import Error
+from reel._core import Error, run_plain
 from reel.signal._arrays import Array, polynomial, require_default, run, sections
+from reel.signal._scipy import or_scipys
 
 
 def checked_state(
@@ -30,10 +31,15 @@ def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: None =
 def lfilter(
     b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike = ...
 ) -> tuple[Array, Array]: ...
+@or_scipys
 def lfilter(
     b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike | None = None
 ) -> Array | tuple[Array, Array]:
     """Filters x along an axis. With the state zi, it returns the final state too."""
+    # For a short signal, the checks below would take a tenth of the time.
+    is_plain = zi is None and type(b) is type(a) is np.ndarray and b.ndim == a.ndim == 1
+    if is_plain and (results := run_plain("lfilter", (axis,), b, a, x)):
+        return results[0]  # type: ignore[no-any-return]
     b, a, x = polynomial("b", b), polynomial("a", a), np.asarray(x)
     if zi is None:
         return run("lfilter", [b, a, x], [axis])[0]
@@ -48,6 +54,7 @@ def sosfilt(sos: ArrayLike, x: ArrayLike, axis: int = -1, zi: None = None) -> Ar
 def sosfilt(
     sos: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike = ...
 ) -> tuple[Array, Array]: ...
+@or_scipys
 def sosfilt(
     sos: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike | None = None
 ) -> Array | tuple[Array, Array]:
@@ -60,6 +67,7 @@ def sosfilt(
     return y, state
 
 
+@or_scipys
 def filtfilt(
     b: ArrayLike,
     a: ArrayLike,
@@ -70,7 +78,7 @@ def filtfilt(
     method: str = "pad",
     irlen: int | None = None,
 ) -> Array:
-    """Filters forwards and then backwards, for no phase shift. The method must be "pad"."""
+    """Filters forwards and then backwards, for no phase shift."""
     if method not in ("pad", "gust"):
         raise Error(f"method must be 'pad' or 'gust', got {method!r}")
     require_default("filtfilt", method=method == "pad")
@@ -78,6 +86,7 @@ def filtfilt(
     return run("filtfilt", arrays, _options.of_filtfilt(axis, padtype, padlen))[0]
 
 
+@or_scipys
 def sosfiltfilt(
     sos: ArrayLike,
     x: ArrayLike,
@@ -93,12 +102,14 @@ def sosfiltfilt(
     return run("sosfiltfilt", [sos, np.asarray(x)], _options.of_filtfilt(axis, padtype, padlen))[0]
 
 
+@or_scipys
 def lfilter_zi(b: ArrayLike, a: ArrayLike) -> Array:
     """The state of lfilter that a constant input of 1 settles into."""
     a = polynomial("a", a)
     return run("lfilter_zi", [polynomial("b", b), a[np.argmax(a != 0) :]], [])[0]
 
 
+@or_scipys
 def sosfilt_zi(sos: ArrayLike) -> Array:
     """The state of sosfilt that a constant input of 1 settles into."""
     sos = np.asarray(sos)
@@ -107,6 +118,7 @@ def sosfilt_zi(sos: ArrayLike) -> Array:
     return run("sosfilt_zi", [sos], [])[0]
 
 
+@or_scipys
 def lfiltic(b: ArrayLike, a: ArrayLike, y: ArrayLike, x: ArrayLike | None = None) -> Array:
     """The state of lfilter after the outputs y and the inputs x, each newest first."""
     past = [] if x is None else [np.atleast_1d(x)]

@@ -1,10 +1,11 @@
-"""reel's ops on PyTorch tensors, with autograd to any order, torch.compile and CUDA graphs.
+"""reel's ops on PyTorch tensors, with derivatives of any order, torch.func and torch.compile.
 
 They have the names, shapes and dtypes of the C++ calls. Given a state, an op returns (y, state); a
 state of 0 starts at rest.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -51,7 +52,9 @@ __all__ = [
     "varying_lfilter",
 ]
 
-Padding = int | tuple[int, int] | str
+# A module, such as nn.Conv1d, keeps each number in a tuple.
+Whole = int | Sequence[int]
+Padding = Whole | str
 
 
 def lfilter(
@@ -129,7 +132,7 @@ def ema(
     """y[t] = decay y[t-1] + (1 - decay) x[t]. It starts at "zero", "first" or "debiased"."""
     if state is not None and start != "zero":
         raise _core.Error("ema: give a start or a state, not both")
-    tensor, number = tensor_or_option(decay)
+    tensor, number = tensor_or_option(x, decay)
     return call("ema", [x, tensor], [number, axis, choice("start", start), skip_nan], state)
 
 
@@ -137,7 +140,7 @@ def envelope(
     x: Tensor, attack: Number, release: Number, axis: int = -1, *, state: Number | None = None
 ) -> Filtered:
     """As ema, with the decay `attack` while x rises and `release` otherwise."""
-    (up, up_number), (down, down_number) = tensor_or_option(attack), tensor_or_option(release)
+    (up, up_number), (down, down_number) = tensor_or_option(x, attack), tensor_or_option(x, release)
     return call("envelope", [x, up, down], [up_number, down_number, axis], state)
 
 
@@ -162,16 +165,21 @@ running_max = Running("running_max", _of_one)
 running_median = Running("running_median", _of_one)
 
 
-def roll(x: Tensor, shifts: Tensor | int, axis: int = -1) -> Tensor:
+def _moved(op: str, x: Tensor, shifts: Tensor | Whole, axis: int) -> Tensor:
+    if isinstance(shifts, list | tuple):
+        shifts = torch.as_tensor(shifts, device=x.device)
+    tensor, number = tensor_or_option(x, shifts)
+    return single(op, [x, tensor], [number, axis])
+
+
+def roll(x: Tensor, shifts: Tensor | Whole, axis: int = -1) -> Tensor:
     """y[t] = x[(t - shift) mod T]. A tensor of shifts lines up with x's first axes."""
-    tensor, number = tensor_or_option(shifts)
-    return single("roll", [x, tensor], [number, axis])
+    return _moved("roll", x, shifts, axis)
 
 
-def shift(x: Tensor, shifts: Tensor | int, axis: int = -1) -> Tensor:
+def shift(x: Tensor, shifts: Tensor | Whole, axis: int = -1) -> Tensor:
     """As roll, with zeros coming in."""
-    tensor, number = tensor_or_option(shifts)
-    return single("shift", [x, tensor], [number, axis])
+    return _moved("shift", x, shifts, axis)
 
 
 def crop(x: Tensor, offsets: Tensor, length: int, axis: int = -1) -> Tensor:
@@ -217,19 +225,29 @@ def convolve(x: Tensor, h: Tensor, mode: str = "full", method: str = "auto") -> 
     return single("convolve", [x, h], [choice("mode", mode), choice("method", method)])
 
 
+def _one(name: str, value: Any) -> Any:
+    if not isinstance(value, tuple | list):
+        return value
+    if len(value) != 1:
+        raise _core.Error(f"{name} must be one number, got {value}")
+    return value[0]
+
+
 def _padding(padding: Padding) -> list[int]:
     if isinstance(padding, str):
         return [choice("padding", padding), 0, 0]
-    return [0, *padding] if isinstance(padding, tuple) else [0, padding, padding]
+    if isinstance(padding, tuple | list) and len(padding) == 2:
+        return [0, *padding]
+    return [0, _one("padding", padding), _one("padding", padding)]
 
 
 def conv1d(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: int = 1,
+    stride: Whole = 1,
     padding: Padding = 0,
-    dilation: int = 1,
+    dilation: Whole = 1,
     groups: int = 1,
     *,
     pad_mode: str = "zeros",
@@ -238,8 +256,8 @@ def conv1d(
     """As PyTorch's, by FFT where that is faster. Padding may be (left, right) or "causal" too."""
     options = [
         *_padding(padding),
-        stride,
-        dilation,
+        _one("stride", stride),
+        _one("dilation", dilation),
         groups,
         choice("method", method),
         choice("pad_mode", pad_mode),
@@ -252,13 +270,20 @@ def causal_conv1d(
     weight: Tensor,
     state: Number = 0,
     bias: Tensor | None = None,
-    dilation: int = 1,
+    dilation: Whole = 1,
     groups: int = 1,
     *,
     method: str = "auto",
 ) -> tuple[Tensor, Tensor]:
     """conv1d with causal padding, in chunks. The state is the last inputs."""
-    options = [*_padding("causal"), 1, dilation, groups, choice("method", method), 0]
+    options = [
+        *_padding("causal"),
+        1,
+        _one("dilation", dilation),
+        groups,
+        choice("method", method),
+        0,
+    ]
     y, after = call("conv1d", [x, weight, bias], options, state)
     return y, after
 
@@ -267,11 +292,11 @@ def conv_transpose1d(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: int = 1,
-    padding: int | tuple[int, int] = 0,
-    output_padding: int = 0,
+    stride: Whole = 1,
+    padding: Whole = 0,
+    output_padding: Whole = 0,
     groups: int = 1,
-    dilation: int = 1,
+    dilation: Whole = 1,
     *,
     method: str = "auto",
 ) -> Tensor:
@@ -280,34 +305,35 @@ def conv_transpose1d(
         raise _core.Error(f"conv_transpose1d: padding must be one number or two, got {padding!r}")
     options = [
         *_padding(padding),
-        stride,
-        dilation,
+        _one("stride", stride),
+        _one("dilation", dilation),
         groups,
         choice("method", method),
-        output_padding,
+        _one("output_padding", output_padding),
     ]
     return single("conv_transpose1d", [x, weight, bias], options)
 
 
 def _gated(
-    op: str, x: Tensor, weights: Sequence[Tensor], state: Tensor | None
+    op: str, x: Tensor, weights: Sequence[Tensor], state: Number | None
 ) -> tuple[Tensor, Tensor]:
     if len(weights) not in (2, 4):
         raise _core.Error(
             f"{op}: needs two weights, with or without two biases, got {len(weights)}"
         )
-    y, after = call(op, [x, *weights, *[None] * (4 - len(weights)), state], [])
+    start = None if state is None else beside(x, state)
+    y, after = call(op, [x, *weights, *[None] * (4 - len(weights)), start], [])
     return y, after
 
 
 def lstm(
-    x: Tensor, weights: Sequence[Tensor], state: Tensor | None = None
+    x: Tensor, weights: Sequence[Tensor], state: Number | None = None
 ) -> tuple[Tensor, Tensor]:
     """For x [B, T, In] and an nn.LSTM's all_weights[0]. The state is h and c, [2, B, H]."""
     return _gated("lstm", x, weights, state)
 
 
-def gru(x: Tensor, weights: Sequence[Tensor], state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def gru(x: Tensor, weights: Sequence[Tensor], state: Number | None = None) -> tuple[Tensor, Tensor]:
     """For x [B, T, In] and an nn.GRU's all_weights[0]. The state is [B, H]."""
     return _gated("gru", x, weights, state)
 

@@ -1,17 +1,17 @@
-"""Registers reel's ops with torch.library, with gradients of any order.
-
-Every op takes its tensors and then a list of numbers. Its backward pass is the op reel::gradients,
-which runs the forward pass again, so that all are pure functions. It is its own backward pass too.
-"""
+"""Registers reel's ops with torch.library: how each runs, and what it does under each transform."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from reel import _core
+from reel.torch._derivatives import differentiated
+from reel.torch._job import COMMON, DERIVED, SIGNATURES, Job
 
 # In the order of reel::DType.
 DTYPES = [
@@ -23,13 +23,17 @@ DTYPES = [
     torch.complex64,
     torch.complex128,
 ]
+EMPTIES = [partial(torch.empty, dtype=each, device=torch.device("cpu")) for each in DTYPES]
 LIBRARY = torch.library.Library("reel", "DEF")  # type: ignore[no-untyped-call]
+LARGE = 1 << 14
 
 
-def run_in_own_memory(
-    op: str, tensors: Sequence[Tensor], options: Sequence[float], masks: Sequence[int]
-) -> list[Tensor]:
-    """Results and scratch come from PyTorch's allocator, on its stream, so that it can capture."""
+def run_in_cache(op: str, tensors: Sequence[Tensor], *rest: Any) -> list[Tensor]:
+    return _core.run_dlpack(op, list(map(to_dlpack, tensors)), *rest, EMPTIES)  # type: ignore[call-arg]
+
+
+def run_in_torch_memory(op: str, tensors: Sequence[Tensor], *rest: Any) -> list[Tensor]:
+    """On a GPU, scratch too is PyTorch's, and the work is on its stream, so that it can capture."""
     device = tensors[0].device
     stream = torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else 0
 
@@ -42,108 +46,109 @@ def run_in_own_memory(
         empty = torch.empty(0, dtype=DTYPES[dtype], device=device)
         return empty.set_(buffer.untyped_storage(), 0, shape)  # type: ignore[call-overload,no-any-return]
 
-    capsules = [to_dlpack(each) for each in tensors]
-    return [
-        result(*each)
-        for each in _core.run_in_buffers(op, capsules, options, masks, allocate, stream)
-    ]
+    described = _core.run_in_buffers(op, list(map(to_dlpack, tensors)), *rest, allocate, stream)  # type: ignore[call-arg]
+    return [result(*each) for each in described]
 
 
 def has_own_cache(tensors: Sequence[Tensor]) -> bool:
-    """On the CPU, reel's cache spares large results the page faults of fresh memory."""
-    return all([each.is_cpu for each in tensors])
+    """A small call on the CPU is quickest in reel's memory, with its results copied out."""
+    return all([each.is_cpu and each.numel() < LARGE for each in tensors])
 
 
-def run(
-    op: str, tensors: Sequence[Tensor], options: Sequence[float], masks: Sequence[int]
-) -> list[Tensor]:
-    if not has_own_cache(tensors):
-        return run_in_own_memory(op, tensors, options, masks)
-    capsules = _core.run_dlpack(op, [to_dlpack(each) for each in tensors], options, masks)
-    return [from_dlpack(each) for each in capsules]
+def run(job: Job) -> list[Tensor]:
+    memo = None
+    if job.memo is not None:
+        # A compiled graph may give a tensor another Python object, but not its storage.
+        attributes = vars(job.memo.untyped_storage())
+        if job.needs:
+            memo = attributes["tape"] = _core.Memo(job.needs)
+        else:
+            memo = attributes.pop("tape", None)
+    options = job.full_options(() if job.numbers is None else job.numbers.tolist())
+    call = job.op, job.tensors, options, job.masks, memo
+    return run_in_cache(*call) if has_own_cache(job.tensors) else run_in_torch_memory(*call)
 
 
-def mask_of(flags: Sequence[bool]) -> int:
-    return sum([1 << place for place, flag in enumerate(flags) if flag])
+def fake(job: Job) -> list[Tensor]:
+    for each in job.tensors:
+        if each.dtype not in DTYPES:
+            name = str(each.dtype).removeprefix("torch.")
+            raise _core.Error(f"{job.op}: does not take {name}; convert it to float32 or int64")
+    inputs = [(each.shape, DTYPES.index(each.dtype)) for each in job.tensors]
+    options = [int(each) if is_whole(each) else each for each in job.full_options()]
+    results = _core.describe(job.op, inputs, options, job.masks)
+    return [job.tensors[0].new_empty(shape, dtype=DTYPES[dtype]) for shape, dtype in results]
 
 
-def pull_back(ctx: Any, needs: Sequence[bool], seeds: Sequence[Tensor]) -> list[Tensor | None]:
-    """python/binding/operations.h explains the masks."""
-    masks = [*ctx.masks, mask_of(needs)]
-    found = iter(torch.ops.reel.gradients(ctx.op, [*ctx.saved_tensors, *seeds], ctx.options, masks))
-    return [next(found) if need else None for need in needs]
+def is_whole(option: float) -> bool:
+    return isinstance(option, float) and option.is_integer()
+
+
+def autocast(keys: Any, job: Job) -> Sequence[Tensor]:
+    halves = torch.float16, torch.bfloat16
+    tensors = [each.float() if each.dtype in halves else each for each in job.tensors]
+    with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(keys.highestPriorityTypeId())):
+        return replace(job, tensors=tensors).dispatch()
+
+
+def mapped(job: Job, axes: Sequence[int | None], count: int) -> list[Tensor]:
+    """Every tensor gets the new axis, so that each item has derivatives of its own."""
+    tensors = [
+        each.expand(count, *each.shape) if axis is None else each.movedim(axis, 0)
+        for each, axis in zip(job.tensors, axes, strict=True)
+    ]
+    if not job.op.startswith("batched_"):
+        return list(replace(job, op=f"batched_{job.op}", tensors=tensors).dispatch())
+    results = replace(job, tensors=[each.flatten(0, 1) for each in tensors]).dispatch()
+    return [each.reshape(*tensors[0].shape[:2], *each.shape[1:]) for each in results]
 
 
 def register(
-    name: str,
-    schema: str,
-    kernel: Callable[..., Any],
-    fake: Callable[..., Any],
-    keep: Callable[..., None],
-    backward: Callable[..., Any],
+    name: str, schema: str, job_of: Callable[..., Job], packed: Callable[[Any], Any]
 ) -> Callable[..., Any]:
+    """`job_of` takes the schema's arguments, and `packed` makes its results from a list."""
+
+    def vmap(info: Any, axes: Sequence[Any], *given: Any) -> tuple[Any, Any]:
+        job = job_of(*given)
+        own_axes = (
+            axes[1]
+            if name in DERIVED
+            else [axis for axis, each in zip(axes, given, strict=True) if isinstance(each, Tensor)]
+        )
+        results = mapped(job, own_axes[: len(job.tensors)], info.batch_size)
+        return packed(results), packed([0] * len(results))
+
+    def with_keys(key: str, kernel: Callable[[Any, Job], Sequence[Tensor]]) -> None:
+        LIBRARY.impl(  # type: ignore[no-untyped-call]
+            name, lambda keys, *given: packed(kernel(keys, job_of(*given))), key, with_keyset=True
+        )
+
     qualified = f"reel::{name}"
     torch.library.define(qualified, schema, lib=LIBRARY, tags=(torch.Tag.pt2_compliant_tag,))
-    LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-    torch.library.register_fake(qualified, fake, lib=LIBRARY)
-    torch.library.register_autograd(qualified, backward, setup_context=keep, lib=LIBRARY)
+    LIBRARY.impl(name, lambda *given: packed(run(job_of(*given))), "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+    torch.library.register_fake(qualified, lambda *given: packed(fake(job_of(*given))), lib=LIBRARY)
+    torch.library.register_vmap(qualified, vmap, lib=LIBRARY)
+    with_keys("Autograd", differentiated)
+    with_keys("AutocastCPU", autocast)
+    with_keys("AutocastCUDA", autocast)
     op: Callable[..., Any] = getattr(torch.ops.reel, name).default
     return op
 
 
-def define(
-    name: str, tensors: str, fake: Callable[..., Any], results: int = 1
-) -> Callable[..., Any]:
+def define(name: str, tensors: str, results: int) -> Callable[..., Any]:
     """`tensors` are their names, with a ? before each that may be None."""
     parameters = [
         f"Tensor? {each[1:]}" if each[0] == "?" else f"Tensor {each}" for each in tensors.split()
     ]
-    schema = f"({', '.join(parameters)}, float[] options) -> ({', '.join(['Tensor'] * results)})"
+    returned = ", ".join(["Tensor"] * results)
+    schema = f"({', '.join(parameters)}, float[] options, {COMMON}) -> ({returned})"
 
-    def kernel(*arguments: Any) -> Tensor | tuple[Tensor, ...]:
-        given = [each for each in arguments[:-1] if each is not None]
-        mask = mask_of([each is not None for each in arguments[:-1]])
-        found = run(name, given, arguments[-1], [mask])
-        return found[0] if results == 1 else tuple(found)
-
-    def keep(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        ctx.op, ctx.options = name, inputs[-1]
-        ctx.places = [place for place, each in enumerate(inputs[:-1]) if each is not None]
-        ctx.masks = [sum([1 << place for place in ctx.places]), (1 << results) - 1]
-        ctx.save_for_backward(*[inputs[place] for place in ctx.places])
-
-    def backward(ctx: Any, *seeds: Tensor) -> tuple[Tensor | None, ...]:
-        needs = [ctx.needs_input_grad[place] for place in ctx.places]
-        found = dict(zip(ctx.places, pull_back(ctx, needs, seeds), strict=True))
-        return tuple([found.get(place) for place in range(len(parameters) + 1)])
-
-    return register(name, schema, kernel, fake, keep, backward)
+    job_of = partial(Job.of_op, name)
+    op = register(name, schema, job_of, tuple if results > 1 else lambda found: found[0])
+    SIGNATURES[name] = op, len(parameters), results
+    return op
 
 
-def fake_gradients(
-    op: str, tensors: list[Tensor], options: list[float], masks: list[int]
-) -> list[Tensor]:
-    return [
-        each.new_empty(each.shape) for place, each in enumerate(tensors) if masks[-1] >> place & 1
-    ]
-
-
-def keep_gradients(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-    ctx.op, tensors, ctx.options, ctx.masks = inputs
-    ctx.save_for_backward(*tensors)
-
-
-def gradients_backward(ctx: Any, seeds: list[Tensor]) -> tuple[Any, ...]:
-    found = pull_back(ctx, ctx.needs_input_grad[1], seeds)
-    # PyTorch takes an empty list for one of tensors, and so wants an empty list back.
-    return None, found, None if ctx.options else [], None
-
-
-register(
-    "gradients",
-    "(str op, Tensor[] tensors, float[] options, int[] masks) -> Tensor[]",
-    run,
-    fake_gradients,
-    keep_gradients,
-    gradients_backward,
-)
+for kind in "batched", "gradients", "tangents":
+    schema = f"(str op, Tensor[] tensors, float[] options, int[] masks, {COMMON}) -> Tensor[]"
+    DERIVED[kind] = register(kind, schema, Job, list)
