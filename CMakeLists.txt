@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(
   reel
-  VERSION 0.2.0
+  VERSION 0.3.0
   DESCRIPTION "Tensors, autograd and recorded training steps for signal processing"
   LANGUAGES CXX)
 
@@ -18,6 +18,8 @@ option(REEL_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(REEL_BUILD_PYTHON "Build the Python package's extension, as pip does" OFF)
 option(REEL_WARNINGS_AS_ERRORS "Fail on compiler warnings and on register spills" OFF)
 option(REEL_NATIVE "Build kernels for this machine's CPU alone, which is quicker but not portable" OFF)
+option(REEL_ALL_CPUS "Build kernels for every x86 processor, and not just for those since AVX2" ON)
+option(REEL_FETCH "Download and build the libraries that are missing" $ENV{REEL_FETCH})
 option(REEL_UNITY_BUILD "Compile the sources of each folder as one" ON)
 set(REEL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 if(PROJECT_IS_TOP_LEVEL)
@@ -37,8 +39,20 @@ endif()
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   string(APPEND CMAKE_CXX_FLAGS " ${CMAKE_CXX_FLAGS_RELEASE}") # for this folder alone
 endif()
-if(REEL_NATIVE)
-  set(REEL_TARGET_FLAGS -march=native -DHWY_COMPILE_ONLY_STATIC -DREEL_NATIVE)
+# Other processors have one instruction set to begin with.
+if(REEL_NATIVE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(REEL_TARGET_FLAGS -march=native -DHWY_COMPILE_ONLY_STATIC)
+elseif(NOT REEL_ALL_CPUS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Each instruction set takes minutes, so this leaves out those that the machine has no use for.
+  include(CheckCXXSymbolExists)
+  block(PROPAGATE REEL_TARGET_FLAGS)
+    set(CMAKE_REQUIRED_FLAGS -march=native)
+    check_cxx_symbol_exists(__AVX2__ "" REEL_HAS_AVX2)
+    check_cxx_symbol_exists(__AVX512F__ "" REEL_HAS_AVX512)
+    if(REEL_HAS_AVX2)
+      set(REEL_TARGET_FLAGS -march=haswell -maes -mtune=generic $<$<NOT:$<BOOL:${REEL_HAS_AVX512}>>:-DHWY_COMPILE_ONLY_STATIC>)
+    endif()
+  endblock()
 endif()
 
 include(cmake/Cuda.cmake)

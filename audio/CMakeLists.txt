@@ -1,5 +1,12 @@
 include(../cmake/Sndfile.cmake)
 find_path(REEL_SNDFILE_INCLUDE sndfile.h)
+if(REEL_FETCH AND (REEL_BUILD_EXAMPLES OR NOT REEL_AUDIO STREQUAL "AUTO") AND NOT TARGET reel::sndfile)
+  reel_fetch(SndFile)
+  add_library(reel::sndfile INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(reel::sndfile INTERFACE $<LINK_ONLY:sndfile>)
+  FetchContent_GetProperties(SndFile)
+  set(REEL_SNDFILE_INCLUDE ${sndfile_SOURCE_DIR}/include)
+endif()
 if(NOT TARGET reel::sndfile OR NOT REEL_SNDFILE_INCLUDE)
   if(REEL_BUILD_EXAMPLES OR NOT REEL_AUDIO STREQUAL "AUTO")
     message(FATAL_ERROR "reel::audio, which the examples use, needs libsndfile (libsndfile1-dev)")
@@ -16,5 +23,5 @@ target_sources(reel_audio PUBLIC FILE_SET HEADERS BASE_DIRS include FILES includ
 target_include_directories(reel_audio PRIVATE ${PROJECT_SOURCE_DIR} ${REEL_SNDFILE_INCLUDE})
 target_link_libraries(reel_audio PUBLIC reel::reel PRIVATE reel::sndfile)
 set_target_properties(reel_audio PROPERTIES
-  EXPORT_NAME audio POSITION_INDEPENDENT_CODE ON INSTALL_RPATH "$ORIGIN"
+  EXPORT_NAME audio POSITION_INDEPENDENT_CODE ON INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -11,6 +11,15 @@
 namespace reel {
 namespace {
 
+// To libsndfile, a bare "-" would mean the standard input.
+SNDFILE* open_to_read(const std::filesystem::path& path, SF_INFO& info) {
+#ifdef _WIN32
+  return sf_wchar_open(("." / path).c_str(), SFM_READ, &info);
+#else
+  return sf_open(("." / path).c_str(), SFM_READ, &info);
+#endif
+}
+
 template <class... Parts>
 [[noreturn]] void refuse(const std::filesystem::path& path, const Parts&... cause) {
   detail::fail("load_audio", "cannot read ", path, ": ", cause...);
@@ -25,9 +34,7 @@ Audio load_audio(const std::filesystem::path& path, Device device) {
   if (std::filesystem::is_directory(path, error)) refuse(path, "it is a folder, not an audio file");
   if (std::filesystem::file_size(path, error) == 0) refuse(path, "the file is empty");
   SF_INFO info{};
-  // To libsndfile, a bare "-" would mean the standard input.
-  const std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> file(
-      sf_open(("." / path).c_str(), SFM_READ, &info), sf_close);
+  const std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> file(open_to_read(path, info), sf_close);
   if (!file)
     refuse(
         path,

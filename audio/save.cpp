@@ -36,7 +36,7 @@ int format_of(const std::filesystem::path& path, int64_t samples) {
       {".ogg", SF_FORMAT_OGG | SF_FORMAT_VORBIS},
       {".opus", SF_FORMAT_OGG | SF_FORMAT_OPUS},
       {".mp3", SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III}};
-  std::string extension = path.extension(), known;
+  std::string extension = path.extension().string(), known;
   for (char& letter : extension)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   for (const auto& [name, format] : formats) known += ' ' + name;

@@ -1,4 +1,5 @@
-find_package(benchmark REQUIRED CONFIG)
+find_package(benchmark QUIET CONFIG)
+reel_require(benchmark)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 reel_unite_by_folder(sources)
@@ -6,3 +7,4 @@ add_executable(reel_benchmarks ${sources} ../examples/amp/network.cpp)
 reel_set_flags(reel_benchmarks)
 target_include_directories(reel_benchmarks PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(reel_benchmarks PRIVATE reel::reel benchmark::benchmark hwy::hwy)
+reel_use_jthread(reel_benchmarks)

@@ -1,10 +1,21 @@
 # Each layer is an object library that is folded into the one target, reel. Which CUDA back end a
 # build has is decided when it links, so ccache builds the layers once for all of them.
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
+  message(FATAL_ERROR "reel's kernels need GCC or Clang. In Visual Studio, choose the toolset ClangCL")
+elseif(WIN32 AND BUILD_SHARED_LIBS)
+  message(FATAL_ERROR "On Windows reel is a static library, as a DLL cannot export its thread-local state")
+elseif(MSVC)
+  set(REEL_CLANG /clang:) # clang-cl takes Clang's flags after this
+elseif(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC cannot align the stack to more than 16 bytes on Windows.
+  list(APPEND REEL_TARGET_FLAGS -Wa,-muse-unaligned-vector-move)
+endif()
+
 function(reel_set_flags target)
   # Optional operands may be left out of a launch, and leaving out any other does not compile.
   set(host_flags -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
-  list(APPEND host_flags $<$<CXX_COMPILER_ID:Clang>:-Wno-missing-braces>)
+  list(APPEND host_flags -Wno-missing-braces)
   if(REEL_WARNINGS_AS_ERRORS)
     list(APPEND host_flags -Werror)
   endif()
@@ -12,9 +23,17 @@ function(reel_set_flags target)
     list(APPEND host_flags -fsanitize=${REEL_SANITIZE} -fno-sanitize-recover=all)
     target_link_options(${target} PRIVATE -fsanitize=${REEL_SANITIZE})
   endif()
+  list(TRANSFORM host_flags PREPEND "${REEL_CLANG}")
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>")
   target_compile_features(${target} PRIVATE cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+endfunction()
+
+# libc++ before version 20, and so Apple's, keeps std::jthread behind this macro.
+function(reel_use_jthread target)
+  if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND NOT WIN32)
+    target_compile_definitions(${target} PRIVATE _LIBCPP_ENABLE_EXPERIMENTAL)
+  endif()
 endfunction()
 
 # Parsing headers takes longer than most sources, so those of each folder, two levels deep, are
@@ -51,7 +70,11 @@ function(reel_add_objects target)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR} core/include autograd/include ops/include)
   # No contraction: an element's result must not depend on whether a vector or a tail computed it.
-  set(flags -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
+  set(flags -ffp-contract=off -fno-math-errno -fno-trapping-math)
+  if(NOT APPLE AND NOT WIN32)
+    list(APPEND flags -fno-semantic-interposition)
+  endif()
+  list(TRANSFORM flags PREPEND "${REEL_CLANG}")
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
   target_sources(reel PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()

@@ -12,10 +12,21 @@
 
 namespace reel::detail {
 
+template <class Part>
+void write_part(std::ostream& text, const Part& part) {
+  if constexpr (requires { part.u8string(); }) {
+    // Windows cannot write every path in its narrow encoding.
+    const std::u8string name = part.u8string();
+    text << '"' << std::string(name.begin(), name.end()) << '"';
+  } else {
+    text << part;
+  }
+}
+
 template <class... Parts>
 REEL_COLD std::string join(const Parts&... parts) {
   std::ostringstream text;
-  (text << ... << parts);
+  (write_part(text, parts), ...);
   return text.str();
 }
 

@@ -1,8 +1,11 @@
 #include "distributed/placement.h"
 
+#ifdef __linux__
 #include <sched.h>
+#endif
 
 #include <algorithm>
+#include <thread>
 #include <vector>
 
 #include "core/cuda/runtime.h"
@@ -11,6 +14,7 @@
 namespace reel::detail {
 namespace {
 
+#ifdef __linux__
 void share_cores(MPI_Comm machine, int neighbours) {
   cpu_set_t own{};
   sched_getaffinity(0, sizeof(own), &own);
@@ -23,6 +27,13 @@ void share_cores(MPI_Comm machine, int neighbours) {
   if (sharers > 1)
     set_num_threads(std::clamp(CPU_COUNT(&own) / static_cast<int>(sharers), 1, num_threads()));
 }
+#else
+// Nothing says which cores a rank is bound to, so they are taken to share all.
+void share_cores(MPI_Comm /*machine*/, int neighbours) {
+  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+  set_num_threads(std::clamp(cores / neighbours, 1, num_threads()));
+}
+#endif
 
 }  // namespace
 

@@ -1,7 +1,8 @@
-find_package(CLI11 REQUIRED CONFIG)
+find_package(CLI11 QUIET CONFIG)
+reel_require(CLI11)
 
 # The examples spend their time in the library, and their own optimisation would gain nothing.
-add_compile_options(-O0)
+add_compile_options(${REEL_CLANG}-O0)
 
 file(GLOB common CONFIGURE_DEPENDS common/*.cpp)
 file(GLOB fit_eq CONFIGURE_DEPENDS fit_eq/*.cpp)
@@ -20,6 +21,7 @@ function(reel_add_example name)
   target_precompile_headers(${name} REUSE_FROM example_support)
 endfunction()
 
+reel_add_example(tour tour.cpp)
 reel_add_example(train_filter train_filter.cpp)
 reel_add_example(fit_eq ${fit_eq})
 reel_add_example(fit_compressor fit_compressor.cpp)
@@ -50,7 +52,11 @@ if(REEL_LV2_INCLUDE)
   target_include_directories(ladder SYSTEM PRIVATE ${REEL_LV2_INCLUDE})
   target_link_libraries(ladder PRIVATE reel::reel)
   # With one symbol, it clashes with no other plug-in, and a host can unload it.
-  target_link_options(ladder PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/ladder/plugin.map)
+  if(APPLE)
+    target_link_options(ladder PRIVATE LINKER:-exported_symbols_list,${CMAKE_CURRENT_SOURCE_DIR}/ladder/plugin.symbols)
+  elseif(NOT WIN32)
+    target_link_options(ladder PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/ladder/plugin.map)
+  endif()
   reel_add_example(ladder_plugin ladder/make_bundle.cpp)
   set_source_files_properties(ladder/make_bundle.cpp PROPERTIES COMPILE_DEFINITIONS PLUGIN_PATH="$<TARGET_FILE:ladder>")
   add_dependencies(ladder_plugin ladder)

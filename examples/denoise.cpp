@@ -15,7 +15,7 @@ constexpr int64_t kFeatures = 4, kHidden = 8, kTaps = 3, kBatch = 4, kCrop = 96 
                   kValidateEvery = 50;
 
 struct Arguments {
-  std::string training, held_out, out, checkpoint;
+  std::filesystem::path training, held_out, out, checkpoint;
   int steps = 600;
   bool quick = false;
 };
@@ -122,7 +122,7 @@ void train(const Denoiser& model, const Tensor& speech, const std::function<doub
   if (std::filesystem::exists(arguments.checkpoint)) {
     auto extra = reel::load_checkpoint(arguments.checkpoint, model.weights, adam);
     if (!extra.contains("speech") || extra["speech"].item<int64_t>() != fingerprint)
-      throw std::runtime_error(arguments.checkpoint +
+      throw std::runtime_error(arguments.checkpoint.string() +
                                " was made for other speech; name another --checkpoint");
     done = extra["done"].item<int64_t>();
     std::cout << "resumed after " << done << " steps\n";

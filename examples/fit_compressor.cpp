@@ -13,7 +13,7 @@ constexpr double kDecibelsPerNeper = 20 / std::numbers::ln10;
 constexpr double kQuietest = 1e-5;  // keeps logarithms finite in silence
 
 struct Arguments {
-  std::string dry, wet;
+  std::filesystem::path dry, wet;
   int steps = 1500;
   bool quick = false;
 };

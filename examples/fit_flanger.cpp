@@ -13,7 +13,7 @@ constexpr double kTurn = 2 * std::numbers::pi;
 constexpr double kLongestDelay = 0.02, kSlowest = 0.02, kFastest = 8, kMostSeconds = 20;
 
 struct Arguments {
-  std::string dry, wet;
+  std::filesystem::path dry, wet;
   int steps = 400;
 };
 

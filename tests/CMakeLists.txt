@@ -1,15 +1,21 @@
-find_package(Eigen3 REQUIRED CONFIG)
-find_package(GTest REQUIRED)
+find_package(Eigen3 QUIET CONFIG)
+find_package(GTest QUIET)
+set(googletest_FOUND ${GTest_FOUND}) # its own project takes the other name
+reel_require(googletest)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # Tests spend their time in the library, and their own optimisation would double the build's.
-add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:${REEL_CLANG}-O0>)
+if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES qemu)
+  add_compile_definitions(REEL_TEST_ON_QEMU)
+endif()
 
 function(reel_add_test_program name)
   add_executable(${name} ${ARGN})
   reel_set_flags(${name})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PRIVATE reel::reel GTest::gtest_main hwy::hwy)
+  reel_use_jthread(${name})
 endfunction()
 
 # Adds the tests of reel_tests that match `filter`, in two halves that can run side by side.
@@ -59,9 +65,12 @@ if(REEL_SANITIZE)
 endif()
 if(TARGET reel::audio)
   target_sources(reel_tests PRIVATE audio/audio_test.cpp)
+  if(TARGET sndfile) # as REEL_FETCH builds it
+    set_source_files_properties(audio/audio_test.cpp PROPERTIES COMPILE_DEFINITIONS REEL_TEST_WITHOUT_CODECS)
+  endif()
   target_link_libraries(reel_tests PRIVATE reel::audio)
 endif()
-target_link_libraries(reel_tests PRIVATE Eigen3::Eigen)
+target_link_libraries(reel_tests PRIVATE $<TARGET_NAME_IF_EXISTS:Eigen3::Eigen>)
 target_include_directories(reel_tests SYSTEM PRIVATE ${REEL_DLPACK_INCLUDE})
 
 # Embedded, so that the tests also run from the GPU bundle.
@@ -82,7 +91,7 @@ target_include_directories(reel_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 reel_add_suite(cpu "-*cuda:Emulated*")
 add_test(NAME fresh_process COMMAND reel_tests --gtest_filter=Graphs.HoldAFilter*)
-if(REEL_SANITIZE)
+if(REEL_SANITIZE OR CMAKE_CROSSCOMPILING)
   return()
 endif()
 

@@ -20,4 +20,8 @@ void for_each_simd_target(Device device, const std::function<void()>& check) {
   hwy::SetSupportedTargetsForTest(0);
 }
 
+TEST(HostKernels, UseVectors) {
+  EXPECT_NE(hwy::SupportedAndGeneratedTargets().front(), HWY_SCALAR);
+}
+
 }  // namespace reel::test

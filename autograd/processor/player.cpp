@@ -66,8 +66,8 @@ Player::Player(BlockPrograms compiled, std::shared_ptr<Storage> room)
       hop(compiled.programs.back().frames),
       states_(std::move(compiled.states)),
       room_(std::move(room)),
-      early_(inputs * (hop - 1)),
-      late_(outputs * (hop - 1)) {
+      pending_input_(inputs * (hop - 1)),
+      pending_output_(outputs * (hop - 1)) {
   std::erase_if(states_, [](const State& state) { return state.is_generator; });
   for (State& state : states_) {
     at_rest_.emplace_back(state.storage->values(), state.storage->values() + state.storage->bytes);
@@ -128,12 +128,12 @@ void Player::process(const float* const* in, float* const* out, int64_t frames) 
     if (gathered_ + frames - done < hop) break;
     for (const int64_t count = size.frames; gathered_ + frames - done >= count; gathered_ = 0) {
       for (int64_t c = 0; c < inputs; ++c) {
-        float* next = std::copy_n(early_.data() + c * lag, gathered_, input_ + c * count);
+        float* next = std::copy_n(pending_input_.data() + c * lag, gathered_, input_ + c * count);
         std::copy_n(in[c] + done, count - gathered_, next);
       }
       if (!run(size)) std::fill_n(output_, outputs * count, 0.0F);
       for (int64_t c = 0; c < outputs; ++c) {
-        float *late = late_.data() + c * lag, *block = output_ + c * count;
+        float *late = pending_output_.data() + c * lag, *block = output_ + c * count;
         std::copy_n(block, count - lag, std::copy(late + gathered_, late + lag, out[c] + done));
         std::copy_n(block + count - lag, lag, late);
       }
@@ -142,19 +142,19 @@ void Player::process(const float* const* in, float* const* out, int64_t frames) 
   }
   if (done >= frames) return;
   for (int64_t c = 0; c < inputs; ++c)
-    std::copy_n(in[c] + done, frames - done, early_.data() + c * lag + gathered_);
+    std::copy_n(in[c] + done, frames - done, pending_input_.data() + c * lag + gathered_);
   for (int64_t c = 0; c < outputs; ++c)
-    std::copy_n(late_.data() + c * lag + gathered_, frames - done, out[c] + done);
+    std::copy_n(pending_output_.data() + c * lag + gathered_, frames - done, out[c] + done);
   gathered_ += frames - done;
 }
 
 void Player::reset() {
-  rest();
-  std::ranges::fill(late_, 0.0F);
+  restore_states();
+  std::ranges::fill(pending_output_, 0.0F);
   gathered_ = 0;
 }
 
-void Player::rest() {
+void Player::restore_states() {
   for (size_t i = 0; i < states_.size(); ++i) {
     std::ranges::copy(at_rest_[i], states_[i].storage->values());
     ++states_[i].storage->version;
@@ -173,8 +173,8 @@ bool Player::run(Size& size) {
   }
   if (solo->has_stopped) return false;
   for (const auto& [history, step_bytes] : size.lines) history->move_on(step_bytes);
-  if (is_sound(size.frames)) return true;
-  rest();
+  if (is_finite_block(size.frames)) return true;
+  restore_states();
   solo->note(fault_of_player(
       "a NaN or an infinity came up, from the input, a knob or an unstable filter. That block was "
       "silenced, and the states went back to rest"));
@@ -182,7 +182,7 @@ bool Player::run(Size& size) {
 }
 
 // A history needs no look: a NaN leaves it again, unless it reaches the output or another state.
-bool Player::is_sound(int64_t frames) const {
+bool Player::is_finite_block(int64_t frames) const {
   return !holds_for_any<float>(output_, outputs * frames, [](float x) { return !is_finite(x); }) &&
          std::ranges::none_of(states_,
                               [](const State& state) { return state.fed_back && has_nan(state); });

@@ -44,7 +44,7 @@ class Player {
 
   void process(const float* const* in, float* const* out, int64_t frames);
   /// Gives the states, but for the random generator, the values that they had at first.
-  void rest();
+  void restore_states();
   /// The same, and forgets the frames that wait for their hop.
   void reset();
   const std::shared_ptr<Storage>& room() const { return room_; }
@@ -69,7 +69,7 @@ class Player {
   void follow_controls(Program& program);
   History* history_for(const Line& line);
   bool run(Size& size);
-  bool is_sound(int64_t frames) const;
+  bool is_finite_block(int64_t frames) const;
 
   std::vector<State> states_;
   std::vector<std::string> at_rest_;  // by state
@@ -80,7 +80,7 @@ class Player {
   std::vector<Follower> followers_;
   // Each channel has hop - 1 frames. Those of the input before `gathered_` wait for their hop, and
   // those of the output from there on for their turn.
-  std::vector<float> early_, late_;
+  std::vector<float> pending_input_, pending_output_;
   int64_t gathered_ = 0;
 };
 

@@ -29,8 +29,14 @@
 #define REEL_UNROLL_BY(count)
 #endif
 
+#if defined(__x86_64__) || defined(_M_X64)
+#define REEL_ON_X86 1
+#else
+#define REEL_ON_X86 0
+#endif
+
 // GCC would otherwise fold the vector's load into each instruction that uses it.
-#if defined(__x86_64__) && !defined(__clang__)
+#if REEL_ON_X86 && !defined(__clang__)
 #define REEL_KEEP_IN_REGISTER(vector) asm("" : "+v"((vector).raw))
 #else
 #define REEL_KEEP_IN_REGISTER(vector) (void)(vector)

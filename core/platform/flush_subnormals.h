@@ -2,7 +2,9 @@
 
 #include <cstdint>
 
-#if defined(__x86_64__)
+#include "core/platform/compiler.h"
+
+#if REEL_ON_X86
 #include <xmmintrin.h>
 #endif
 
@@ -18,7 +20,7 @@ class FlushSubnormals {
   ~FlushSubnormals() { set_mode(saved_); }
 
  private:
-#if defined(__x86_64__)
+#if REEL_ON_X86
   static constexpr uint64_t kFlushBits = 0x8040;  // flush to zero, denormals are zero
   static uint64_t mode() { return _mm_getcsr(); }
   static void set_mode(uint64_t bits) { _mm_setcsr(static_cast<unsigned>(bits)); }
@@ -30,7 +32,7 @@ class FlushSubnormals {
     return bits;
   }
   static void set_mode(uint64_t bits) { asm volatile("msr fpcr, %0" : : "r"(bits) : "memory"); }
-#else
+#else  // Other processors keep their subnormals.
   static constexpr uint64_t kFlushBits = 0;
   static uint64_t mode() { return 0; }
   static void set_mode(uint64_t /*bits*/) {}

@@ -1,7 +1,5 @@
 // Learns an amplifier from a dry and a wet recording, as a model that Neural Amp Modeler loads.
 // Under mpirun, each rank takes a share of each batch, and the first one does the writing.
-#include <unistd.h>
-
 #include <csignal>
 #include <cstdio>
 
@@ -18,10 +16,10 @@ namespace {
 using namespace reel;
 
 constexpr int64_t kExcerpt = 8192, kMostHeldOut = 1 << 20, kSaveEvery = 10;
-constexpr double kHighestRate = 0.004;
+constexpr double kPeakLearningRate = 0.004;
 
 struct Arguments {
-  std::string dry, wet, out = "out";
+  std::filesystem::path dry, wet, out = "out";
   int64_t steps = 1000, batch = 16;
 };
 
@@ -68,7 +66,7 @@ struct HeldOut {
 void show_progress(const Run& run, int64_t steps) {
   constexpr int64_t kWidth = 30;
   const int64_t done = std::ssize(run.errors);
-  const bool redraws = isatty(STDOUT_FILENO) != 0 && done < steps;
+  const bool redraws = is_terminal(stdout) && done < steps;
   if (!redraws && done % Run::kTestEvery != 0 && done < steps) return;
   std::printf("[%-30s] step %s of %s, error %.5f", std::string(kWidth * done / steps, '#').c_str(),
               std::to_string(done).c_str(), std::to_string(steps).c_str(), run.errors.back());
@@ -100,17 +98,18 @@ void train(Run& run, const Take& take, const Arguments& arguments,
     world.average_gradients(run.amp.weights);
     clip_grad_norm(run.amp.weights, 1);
     run.adam.step_if_finite();
-    Tensor news = stack({error / world.size(), stops}, 0);
-    world.all_reduce({news});
-    return news;
+    Tensor error_and_stop = stack({error / world.size(), stops}, 0);
+    world.all_reduce({error_and_stop});
+    return error_and_stop;
   });
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { is_interrupted = 1; });
   bool has_stopped = false;
   for (int64_t done = std::ssize(run.errors); done < arguments.steps && !has_stopped;) {
-    run.adam.set_lr(kHighestRate * cosine_schedule(done++, arguments.steps));
-    const auto news = step(full({}, is_interrupted != 0, take.dry.options())).to_vector<double>();
-    run.errors.push_back(news[0]);
-    has_stopped = news[1] > 0;
+    run.adam.set_lr(kPeakLearningRate * cosine_schedule(done++, arguments.steps));
+    const auto error_and_stop =
+        step(full({}, is_interrupted != 0, take.dry.options())).to_vector<double>();
+    run.errors.push_back(error_and_stop[0]);
+    has_stopped = error_and_stop[1] > 0;
     if (done % Run::kTestEvery == 0 && world.rank() == 0)
       run.held_out_errors.push_back(HeldOut(run.amp, take).error());
     if (done % kSaveEvery == 0) run.save(checkpoint, take);
@@ -143,12 +142,16 @@ void capture(const Arguments& arguments) {
   if (run.world.rank() != 0) std::cout.setstate(std::ios::failbit);
   const std::filesystem::path folder = arguments.out,
                               checkpoint = folder / "checkpoint.safetensors";
+  // The test signal is random, so it is made before a checkpoint moves the generator on.
+  const Recordings recordings = arguments.dry.empty()
+                                    ? plucks_and_overdrive()
+                                    : read_recordings(arguments.dry, arguments.wet);
   NamedTensors saved;
   std::optional<int64_t> margin;
   if (std::filesystem::exists(checkpoint))
     margin = (saved = run.resume(checkpoint))["margin"].item<int64_t>();
   const Take take =
-      prepare_take(arguments.dry, arguments.wet, run.amp.reach(), margin, run.world.device());
+      prepare_take(recordings, arguments.dry.empty(), run.amp.reach(), margin, run.world.device());
   if (margin && saved["fingerprint"].item<int64_t>() != take.fingerprint)
     throw std::runtime_error(checkpoint.string() +
                              " was made for other recordings; delete it, or name another --out");
@@ -164,9 +167,8 @@ void capture(const Arguments& arguments) {
   const HeldOut held_out(run.amp, take);
   undo_gains(run.amp, take);
   write_nam(folder / "model.nam", run.amp, take.sample_rate);
-  const std::string title = arguments.dry.empty()
-                                ? "a test signal"
-                                : std::filesystem::path(arguments.wet).filename().string();
+  const std::string title =
+      arguments.dry.empty() ? "a test signal" : arguments.wet.filename().string();
   save_text(folder / "report.svg",
             plot("Capture of " + title, run, held_out.wet, held_out.predicted, take.sample_rate));
   std::printf("held-out error-to-signal ratio %.6f\n", held_out.error());

@@ -10,7 +10,7 @@
 namespace {
 
 struct Arguments {
-  std::string model, input, output;
+  std::filesystem::path model, input, output;
   int64_t block = 64;
 };
 

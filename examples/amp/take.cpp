@@ -11,6 +11,16 @@ using namespace reel;
 
 constexpr double kLargestMargin = 48;  // samples, a small part of what the network hears
 
+// The network can learn a polarity and a little lateness, but cannot look ahead.
+Delay undone_part_of(const Delay& found, int64_t margin, int sample_rate) {
+  const double learnable = 1 + 2e-4 * sample_rate;
+  const double moved = std::floor(found.samples + 0.25) - static_cast<double>(margin);
+  const bool is_left = found.samples > -1 && (found.samples < learnable || moved < 0);
+  return {is_left ? 0 : moved, 1, found.is_clear};
+}
+
+}  // namespace
+
 // Plucked strings, through an overdrive between two filters.
 Recordings plucks_and_overdrive() {
   constexpr int kRate = 48000;
@@ -26,20 +36,8 @@ Recordings plucks_and_overdrive() {
           {0.3 * filter(tanh(15 * filter(dry, 150, Pass::High)), 4000, Pass::Low), kRate}};
 }
 
-// The network can learn a polarity and a little lateness, but cannot look ahead.
-Delay undone_part_of(const Delay& found, int64_t margin, int sample_rate) {
-  const double learnable = 1 + 2e-4 * sample_rate;
-  const double moved = std::floor(found.samples + 0.25) - static_cast<double>(margin);
-  const bool is_left = found.samples > -1 && (found.samples < learnable || moved < 0);
-  return {is_left ? 0 : moved, 1, found.is_clear};
-}
-
-}  // namespace
-
-Take prepare_take(const std::string& dry_path, const std::string& wet_path, int64_t reach,
+Take prepare_take(const Recordings& recordings, bool is_test_signal, int64_t reach,
                   std::optional<int64_t> margin, Device device) {
-  const Recordings recordings =
-      dry_path.empty() ? plucks_and_overdrive() : read_recordings(dry_path, wet_path);
   const int sample_rate = recordings.input.sample_rate;
   Alignment alignment = find_alignment(recordings);
   print_alignment(alignment, sample_rate);
@@ -71,7 +69,7 @@ Take prepare_take(const std::string& dry_path, const std::string& wet_path, int6
           std::max(held_out_from, wet.numel() / 2),
           sample_rate,
           *margin,
-          dry_path.empty()
+          is_test_signal
               ? 0
               : fingerprint_of(concat({flat(recordings.input), flat(recordings.target)}, 0))};
 }

@@ -15,7 +15,9 @@ struct Take {
   int64_t fingerprint;
 };
 
-/// With empty paths it makes a test signal. It prints what it finds, and chooses the margin unless
-/// one is given.
-Take prepare_take(const std::string& dry_path, const std::string& wet_path, int64_t reach,
+/// The test signal.
+Recordings plucks_and_overdrive();
+
+/// It prints what it finds, and chooses the margin unless one is given.
+Take prepare_take(const Recordings& recordings, bool is_test_signal, int64_t reach,
                   std::optional<int64_t> margin, reel::Device device);

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <iomanip>
+#include <iostream>
+#include <sstream>
 
 #include "common/measures.h"
 
@@ -36,11 +39,17 @@ Tensor offset_of(const Audio& audio) {
 // Rounding first keeps a tiny negative number from printing as -0.
 double rounded(double value, double scale) { return std::round(value * scale) / scale + 0.0; }
 
+std::string with_decimals(double value, int count) {
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(count) << rounded(value, std::pow(10, count));
+  return text.str();
+}
+
 void print_offsets(const char* name, const Tensor& offsets) {
-  std::printf("%s offset (DC):", name);
+  std::cout << name << " offset (DC):";
   for (const double offset : offsets.to_vector<double>())
-    std::printf(" %.4f", rounded(offset, 1e4));
-  std::printf("\n");
+    std::cout << ' ' << with_decimals(offset, 4);
+  std::cout << '\n';
 }
 
 }  // namespace
@@ -55,10 +64,10 @@ Alignment find_alignment(const Recordings& recordings) {
 
 void print_alignment(const Alignment& alignment, int sample_rate) {
   const Delay& delay = alignment.delay;
-  std::printf("delay: %.2f samples (%.3f ms)%s\n", rounded(delay.samples, 1e2),
-              rounded(1000 * delay.samples / sample_rate, 1e3),
-              delay.is_clear ? "" : ", uncertain: no lag stood out");
-  std::printf("polarity: %s\n", delay.polarity < 0 ? "reversed" : "same");
+  std::cout << "delay: " << with_decimals(delay.samples, 2) << " samples ("
+            << with_decimals(1000 * delay.samples / sample_rate, 3) << " ms)"
+            << (delay.is_clear ? "" : ", uncertain: no lag stood out")
+            << "\npolarity: " << (delay.polarity < 0 ? "reversed" : "same") << '\n';
   print_offsets("input", alignment.input_offset);
   print_offsets("target", alignment.target_offset);
 }

@@ -2,15 +2,31 @@
 
 #include <CLI/CLI.hpp>
 
-void CommandLine::allow(Text text) { app_.add_option(text.name, text.value, text.about); }
+#ifdef _WIN32
+#include <io.h>
+#else
+#include <unistd.h>
+#endif
 
-void CommandLine::require(Text text) {
-  app_.add_option(text.name, text.value, text.about)->required();
+namespace {
+
+CLI::Option* add_path(CLI::App& app, CommandLine::Path path) {
+  const auto take = [&value = path.value](const std::string& given) { value = given; };
+  return app.add_option_function<std::string>(path.name, take, path.about)
+      ->default_str(path.value.string());
 }
 
-void CommandLine::allow_pair(Text first, Text second) {
-  CLI::Option* option = app_.add_option(first.name, first.value, first.about);
-  option->needs(app_.add_option(second.name, second.value, second.about));
+}  // namespace
+
+bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
+
+void CommandLine::allow(Path path) { add_path(app_, path); }
+
+void CommandLine::require(Path path) { add_path(app_, path)->required(); }
+
+void CommandLine::allow_pair(Path first, Path second) {
+  CLI::Option* option = add_path(app_, first);
+  option->needs(add_path(app_, second));
 }
 
 void CommandLine::allow_flag(const char* name, bool& value, const char* about) {

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cmath>
+#include <cstdio>
+#include <filesystem>
 #include <functional>
 #include <iostream>
+#include <limits>
 #include <numbers>
 #include <string>
 
@@ -15,18 +18,18 @@ class App;
 /// dashes is that of a positional argument.
 class CommandLine {
  public:
-  struct Text {
+  struct Path {
     const char* name;
-    std::string& value;
+    std::filesystem::path& value;
     const char* about;
   };
 
   explicit CommandLine(CLI::App& app) : app_(app) {}
 
-  void allow(Text text);
-  void require(Text text);
+  void allow(Path path);
+  void require(Path path);
   /// Both must be given, or neither.
-  void allow_pair(Text first, Text second);
+  void allow_pair(Path first, Path second);
   void allow_flag(const char* name, bool& value, const char* about);
   /// For int, int64_t and double.
   template <class Number>
@@ -50,6 +53,8 @@ int run_program(int argc, char** argv, const char* about, void (*declare)(Comman
       argc, argv, about, [&](CommandLine& line) { declare(line, arguments); },
       [&] { run(arguments); });
 }
+
+bool is_terminal(std::FILE* stream);
 
 /// Falls from 1 to 0 over the steps.
 inline double cosine_schedule(int64_t step, int64_t steps) {

@@ -17,7 +17,7 @@ void require_sound(const Audio& audio, const std::string& name) {
 }
 
 // One cable into a stereo interface leaves only hiss on the other channel.
-void drop_silent_channels(Audio& audio, const std::string& path) {
+void drop_silent_channels(Audio& audio, const std::filesystem::path& path) {
   const std::vector<double> powers = channel_powers(audio);
   const double least = 1e-4 * std::ranges::max(powers);
   reel::Tensors kept;
@@ -25,7 +25,8 @@ void drop_silent_channels(Audio& audio, const std::string& path) {
     if (powers[channel] >= least) {
       kept.push_back(reel::select(audio.samples, 0, channel));
     } else {
-      std::cout << "channels: leaving out silent channel " << channel + 1 << " of " << path << '\n';
+      std::cout << "channels: leaving out silent channel " << channel + 1 << " of " << path.string()
+                << '\n';
     }
   }
   audio.samples = reel::stack(kept, 0);
@@ -33,28 +34,29 @@ void drop_silent_channels(Audio& audio, const std::string& path) {
 
 }  // namespace
 
-Audio read_recording(const std::string& path) {
+Audio read_recording(const std::filesystem::path& path) {
   Audio audio = reel::load_audio(path);
   if (frames_of(audio) == 0)
-    throw std::runtime_error(path + ": the file is empty: it holds no samples");
+    throw std::runtime_error(path.string() + ": the file is empty: it holds no samples");
   if (!reel::min(reel::isfinite(audio.samples)).item<bool>())
-    throw std::runtime_error(path + ": some samples are NaN or infinite");
+    throw std::runtime_error(path.string() + ": some samples are NaN or infinite");
   return audio;
 }
 
-Recordings read_recordings(const std::string& input_path, const std::string& target_path) {
+Recordings read_recordings(const std::filesystem::path& input_path,
+                           const std::filesystem::path& target_path) {
   Audio input = read_recording(input_path), target = read_recording(target_path);
   const auto contrast = [&](int64_t first, int64_t second) {
-    return input_path + " has " + std::to_string(first) + " and " + target_path + " has " +
-           std::to_string(second);
+    return input_path.string() + " has " + std::to_string(first) + " and " + target_path.string() +
+           " has " + std::to_string(second);
   };
   if (input.sample_rate != target.sample_rate) {
     throw std::runtime_error(
         "the sample rates differ: " + contrast(input.sample_rate, target.sample_rate) +
         " Hz; resample one of them");
   }
-  require_sound(input, input_path);
-  require_sound(target, target_path);
+  require_sound(input, input_path.string());
+  require_sound(target, target_path.string());
   if (channels_of(input) == channels_of(target)) return {input, target};
 
   if (channels_of(input) == 1) {
@@ -64,7 +66,7 @@ Recordings read_recordings(const std::string& input_path, const std::string& tar
   } else if (channels_of(target) == 1) {
     drop_silent_channels(input, input_path);
     input.samples = reel::mean(input.samples, 0, true);
-    require_sound(input, input_path + ", mixed to mono");
+    require_sound(input, input_path.string() + ", mixed to mono");
     std::cout << "channels: the input is mixed to mono, like the target\n";
   } else {
     throw std::runtime_error("the channel counts differ, and neither is mono: " +

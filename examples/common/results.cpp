@@ -5,19 +5,20 @@
 #include <iomanip>
 #include <numbers>
 
-void prepare_folder(const std::filesystem::path& out, const std::string& input,
-                    const std::string& target) {
+void prepare_folder(const std::filesystem::path& out, const std::filesystem::path& input,
+                    const std::filesystem::path& target) {
   std::error_code error;
   std::filesystem::create_directories(out, error);
   if (error)
     throw std::runtime_error("cannot make the folder " + out.string() + ": " + error.message());
-  for (const std::string& source : {input, target}) {
+  for (const std::filesystem::path& source : {input, target}) {
     if (std::filesystem::equivalent(source, out / "fitted.wav", error))
-      throw std::runtime_error(source + " would be overwritten; choose another --out");
+      throw std::runtime_error(source.string() + " would be overwritten; choose another --out");
   }
 }
 
-std::ostringstream start_fit_page(const std::string& input, const std::string& target,
+std::ostringstream start_fit_page(const std::filesystem::path& input,
+                                  const std::filesystem::path& target,
                                   const std::vector<double>& errors_db, const char* unit,
                                   double final_db) {
   const auto name = [](const std::filesystem::path& path) { return path.filename().string(); };

@@ -7,11 +7,12 @@
 #include "common/chart.h"
 
 /// Makes the folder. Throws if its fitted.wav is one of the recordings.
-void prepare_folder(const std::filesystem::path& out, const std::string& input,
-                    const std::string& target);
+void prepare_folder(const std::filesystem::path& out, const std::filesystem::path& input,
+                    const std::filesystem::path& target);
 
 /// A page whose first chart is the error-to-signal ratio at each `unit` of training.
-std::ostringstream start_fit_page(const std::string& input, const std::string& target,
+std::ostringstream start_fit_page(const std::filesystem::path& input,
+                                  const std::filesystem::path& target,
                                   const std::vector<double>& errors_db, const char* unit,
                                   double final_db);
 

@@ -35,13 +35,13 @@ void refuse_csv(const std::filesystem::path& path) {
       "\" " + shell_quoted(path.string()));
 }
 
-reel::Tensor load_sequence(const std::string& path) {
+reel::Tensor load_sequence(const std::filesystem::path& path) {
   auto values = reel::squeeze(reel::load_npy(path));
   if (values.shape().size() != 1 || values.numel() < 10 || reel::is_complex(values.dtype()))
-    throw std::runtime_error(path + " must hold one real sequence of 10 samples or more");
+    throw std::runtime_error(path.string() + " must hold one real sequence of 10 samples or more");
   values = reel::cast(values, reel::DType::Float32);
   if (!(reel::var(values).item<double>() > 0))
-    throw std::runtime_error(path + " is constant, or has a NaN or an infinity");
+    throw std::runtime_error(path.string() + " is constant, or has a NaN or an infinity");
   return values;
 }
 

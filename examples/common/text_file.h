@@ -5,8 +5,8 @@
 
 /// After any failure, an existing file is whole.
 inline void save_text(const std::filesystem::path& path, const std::string& text) {
-  const std::filesystem::path draft = path.string() + ".part";
-  std::ofstream file(draft);
+  const std::filesystem::path draft = std::filesystem::path(path) += ".part";
+  std::ofstream file(draft, std::ios::binary);
   file << text;
   file.close();
   std::error_code error;

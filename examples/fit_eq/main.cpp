@@ -14,7 +14,7 @@
 namespace {
 
 struct Arguments {
-  std::string input, target, out = "out";
+  std::filesystem::path input, target, out = "out";
   int peaks = 4;
   double seconds = 2;
   TrainingOptions training;

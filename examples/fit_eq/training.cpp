@@ -1,8 +1,7 @@
 // Adam in rounds, each with a cosine schedule. Gradient descent can leave a band where it does no
 // good, so after a round that gains little, a peak is moved to where the error is.
 #include "training.h"
-
-#include <unistd.h>
+#include "common/program.h"
 
 #include <algorithm>
 #include <chrono>
@@ -112,11 +111,11 @@ void polish(Equaliser& equaliser, const Excerpt& excerpt) {
 void show_progress(double share, size_t steps, double loss_db) {
   constexpr int kBarWidth = 30;
   const int filled = static_cast<int>(share * kBarWidth);
-  const bool is_terminal = isatty(STDERR_FILENO) != 0;
-  if (!is_terminal && share < 1 && steps % (2 * kRoundSteps) != 0) return;
-  std::fprintf(stderr, "%s[%s%s] step %5zu  %7.1f dB%s", is_terminal ? "\r" : "",
+  const bool redraws = is_terminal(stderr);
+  if (!redraws && share < 1 && steps % (2 * kRoundSteps) != 0) return;
+  std::fprintf(stderr, "%s[%s%s] step %5zu  %7.1f dB%s", redraws ? "\r" : "",
                std::string(filled, '#').c_str(), std::string(kBarWidth - filled, '.').c_str(),
-               steps, loss_db, is_terminal && share < 1 ? "" : "\n");
+               steps, loss_db, redraws && share < 1 ? "" : "\n");
 }
 
 reel::Tensors snapshot(const reel::Tensors& parameters) {

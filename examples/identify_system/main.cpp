@@ -17,7 +17,7 @@ constexpr double kNoise = 0.02;  // of the built-in data
 constexpr int64_t kHidden = 12, kBatch = 8, kCrop = 512, kSettling = 64, kSaveEvery = 1000;
 
 struct Arguments {
-  std::string input, output, checkpoint;
+  std::filesystem::path input, output, checkpoint;
   int64_t steps = 8000, stop_at = INT64_MAX, order = 3, delay = 0;
   bool quick = false;
 };
@@ -80,7 +80,7 @@ struct Model {
 // The steps done so far. Throws unless the file continues this very run.
 int64_t resume(const Arguments& arguments, const Data& data, const Model& model, reel::Adam& adam) {
   const auto refuse = [&](const std::string& cause) {
-    throw std::runtime_error(arguments.checkpoint + " was made " + cause +
+    throw std::runtime_error(arguments.checkpoint.string() + " was made " + cause +
                              ", or name another --checkpoint");
   };
   for (const auto& [name, values] : reel::load_safetensors(arguments.checkpoint)) {
@@ -91,7 +91,7 @@ int64_t resume(const Arguments& arguments, const Data& data, const Model& model,
   }
   const auto saved = resume_from(arguments.checkpoint, model.weights, adam, "model.", {"steps"});
   if (!saved.contains("fingerprint")) {
-    std::cerr << "note: " << arguments.checkpoint
+    std::cerr << "note: " << arguments.checkpoint.string()
               << " has no fingerprint, so its data cannot be checked\n";
   } else if (saved.at("fingerprint").item<int64_t>() != data.fingerprint) {
     refuse("for other data; use the same files");

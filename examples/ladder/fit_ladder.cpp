@@ -16,7 +16,7 @@ using reel::Tensor;
 using reel::Tensors;
 
 struct Arguments {
-  std::string dry, wet, out = "out";
+  std::filesystem::path dry, wet, out = "out";
 };
 
 struct Ladder {

@@ -9,7 +9,7 @@
 namespace {
 
 struct Arguments {
-  std::string model = "out/ladder.safetensors", out = "out";
+  std::filesystem::path model = "out/ladder.safetensors", out = "out";
 };
 
 std::string description(const LadderSettings& fitted, const std::string& binary) {
@@ -44,8 +44,7 @@ std::string description(const LadderSettings& fitted, const std::string& binary)
 
 void make_bundle(const Arguments& arguments) {
   const LadderSettings fitted = load_ladder(arguments.model);
-  const std::filesystem::path binary = PLUGIN_PATH,
-                              bundle = std::filesystem::path(arguments.out) / "reel-ladder.lv2";
+  const std::filesystem::path binary = PLUGIN_PATH, bundle = arguments.out / "reel-ladder.lv2";
   std::filesystem::create_directories(bundle);
   // By renaming, since a host may have the old one loaded.
   std::filesystem::copy_file(binary, bundle / "new",

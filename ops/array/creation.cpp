@@ -22,6 +22,13 @@ bool are_integers(Scalar a, Scalar b, Scalar c) {
   return !is_inexact(promote(a.dtype(), promote(b.dtype(), c.dtype())));
 }
 
+// The distance may not fit a signed integer.
+uint64_t steps_between(int64_t start, int64_t stop, int64_t step) {
+  if (step > 0 ? stop <= start : stop >= start) return 0;
+  const uint64_t ahead = static_cast<uint64_t>(stop) - static_cast<uint64_t>(start);
+  return step > 0 ? (ahead - 1) / step + 1 : (-ahead - 1) / -static_cast<uint64_t>(step) + 1;
+}
+
 }  // namespace
 
 Tensor empty(const Shape& shape, Options options) { return allocate("empty", shape, options); }
@@ -56,14 +63,15 @@ Tensor arange(Scalar start, Scalar stop, Scalar step) {
 Tensor arange(Scalar start, Scalar stop, Scalar step, Options options) {
   const double first = start.number().real(), stride = step.number().real();
   const bool is_exact = are_integers(start, stop, step);
-  const long double span = is_exact ? static_cast<long double>(stop.integer()) - start.integer()
-                                    : stop.number().real() - first;
-  const long double steps = is_exact ? span / step.integer() : static_cast<double>(span) / stride;
-  if (stride == 0 || !(steps < 0x1p62L)) {
+  const double steps =
+      is_exact ? 0 : std::max(std::ceil((stop.number().real() - first) / stride), 0.0);
+  const uint64_t whole_steps =
+      is_exact && stride != 0 ? steps_between(start.integer(), stop.integer(), step.integer()) : 0;
+  if (stride == 0 || !(steps + static_cast<double>(whole_steps) < 0x1p62)) {
     fail("arange", "steps of ", stride, " from ", first, " to ", stop.number().real(),
          " are too many to count");
   }
-  const auto count = static_cast<int64_t>(std::ceil(std::max(steps, 0.0L)));
+  const auto count = is_exact ? static_cast<int64_t>(whole_steps) : static_cast<int64_t>(steps);
   return make_ramp({count, first, stride, 0, start.integer(), step.integer(),
                     is_exact ? Ramp::Form::Integer : Ramp::Form::Stepped, options.dtype},
                    options);

@@ -3,7 +3,7 @@
 #include <reel/ops/elementwise.h>
 #include <reel/ops/views.h>
 
-#include <cfloat>
+#include <limits>
 #include "autograd/tape/linearized.h"
 
 #include "autograd/tape/arithmetic.h"
@@ -31,7 +31,9 @@ Tensor decay(const Tensor& square) { return exp(-square); }
 Tensor sigmoid_slope(const Tensor& x) { return sigmoid(x) * sigmoid(-x); }
 Tensor normal_share_below(const Tensor& x) { return (1 + erf(x * fn::kRootOfHalf)) / 2; }
 Tensor size_from_one(const Tensor& x) {
-  return clamp(abs(detach(x)), 1, x.dtype() == DType::Float32 ? FLT_MAX : DBL_MAX);
+  return clamp(abs(detach(x)), 1,
+               x.dtype() == DType::Float32 ? std::numeric_limits<float>::max()
+                                           : std::numeric_limits<double>::max());
 }
 
 #include "kernels/array/map/slopes-inl.h"

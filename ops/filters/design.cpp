@@ -4,7 +4,7 @@
 #include <reel/ops/filter_design.h>
 #include <reel/ops/views.h>
 
-#include <cfloat>
+#include <limits>
 #include <numbers>
 
 #include <reel/autograd/tape.h>
@@ -91,9 +91,11 @@ void check_butter(int64_t order, const Tensor& cutoff, double sample_rate) {
   if (is_complex(cutoff.dtype())) fail("butter", "is not defined for ", cutoff.dtype());
   if (!(sample_rate > 0) || !is_finite(sample_rate))
     fail("butter", "sample_rate must be positive, got ", sample_rate);
-  refuse_outside("butter", cutoff, {DBL_MIN, std::nextafter(sample_rate / 2, 0), sample_rate / 2},
-                 "the cutoff must be above 0 and below half the sample rate, {limit}, got {value}. "
-                 "For a cutoff in hertz, pass sample_rate");
+  refuse_outside(
+      "butter", cutoff,
+      {std::numeric_limits<double>::min(), std::nextafter(sample_rate / 2, 0), sample_rate / 2},
+      "the cutoff must be above 0 and below half the sample rate, {limit}, got {value}. "
+      "For a cutoff in hertz, pass sample_rate");
 }
 
 // The bilinear transform [..., 3] of c2 s^2 + c1 s + c0.
@@ -121,7 +123,8 @@ Tensor biquad(const std::vector<Biquad>& kinds, const Tensor& frequency, const T
   Tensor sections = design(kinds, frequency, q, gain_db, sample_rate);
   refuse_outside("biquad", frequency, {0, sample_rate / 2, sample_rate / 2},
                  "the frequency must be from 0 to half the sample rate, {limit}, got {value}");
-  refuse_outside("biquad", q, {DBL_MIN, INFINITY, 0}, "q must be positive, got {value}");
+  refuse_outside("biquad", q, {std::numeric_limits<double>::min(), INFINITY, 0},
+                 "q must be positive, got {value}");
   return sections;
 }
 
@@ -154,7 +157,8 @@ Tensor butter(int64_t order, const Tensor& low, const Tensor& high, Band band, d
   for (const Tensor& edge : {low, high}) check_butter(order, edge, sample_rate);
   require_same_device("butter", low, high);
   broadcast_shapes("butter", low.shape(), high.shape());
-  refuse_outside("butter", widened(detach(high)) - widened(detach(low)), {DBL_MIN, INFINITY, 0},
+  refuse_outside("butter", widened(detach(high)) - widened(detach(low)),
+                 {std::numeric_limits<double>::min(), INFINITY, 0},
                  "the low edge must be below the high one, but their distance is {value}");
   const auto warped = [&](const Tensor& edge) {
     return tan(unsqueeze(widened(edge), -1) * (std::numbers::pi / sample_rate));

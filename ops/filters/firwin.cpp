@@ -3,7 +3,7 @@
 #include <reel/ops/filter_design.h>
 #include <reel/ops/reductions.h>
 
-#include <cfloat>
+#include <limits>
 #include <numbers>
 
 #include "ops/array/conform.h"
@@ -35,10 +35,11 @@ Tensor firwin(int64_t taps, const Tensor& cutoff, const FirwinOptions& options) 
     fail(kOp, "the window must be real, of shape [", taps, "], got ", window.dtype(), " of shape ",
          window.shape());
   const Tensor hertz = widened(cutoff.shape().empty() ? unsqueeze(cutoff, 0) : cutoff);
-  refuse_outside(kOp, hertz, {DBL_MIN, std::nextafter(nyquist, 0), nyquist},
+  refuse_outside(kOp, hertz,
+                 {std::numeric_limits<double>::min(), std::nextafter(nyquist, 0), nyquist},
                  "a cutoff must lie strictly between 0 and {limit}, got {value}");
   refuse_outside(kOp, slice(hertz, -1, 1, count) - slice(hertz, -1, 0, count - 1),
-                 {DBL_MIN, INFINITY, 0}, "the cutoffs must rise");
+                 {std::numeric_limits<double>::min(), INFINITY, 0}, "the cutoffs must rise");
 
   const Tensor edges = unsqueeze(hertz / nyquist, -1);
   const Tensor steps = arange(taps, wide) - static_cast<double>(taps - 1) / 2,
@@ -48,7 +49,7 @@ Tensor firwin(int64_t taps, const Tensor& cutoff, const FirwinOptions& options) 
   const Tensor signs = 1 - 2 * remainder(arange(count, wide) + (options.pass_zero ? 0 : 1), 2);
   Tensor ideal = sum(low_passes * unsqueeze(signs, 1), -2);
   if (passes_nyquist) ideal = ideal + is_middle;
-  const Tensor filter = ideal * window;
+  Tensor filter = ideal * window;
   if (!options.scale) return filter;
   const Tensor middle_of_band = options.pass_zero ? zeros({}, wide)
                                 : count == 1      ? ones({}, wide)

@@ -6,7 +6,7 @@
 #include <reel/ops/reductions.h>
 #include <reel/ops/views.h>
 
-#include <cfloat>
+#include <limits>
 
 #include "ops/array/conform.h"
 #include "ops/filters/coefficients.h"
@@ -47,7 +47,8 @@ SteadyState settle(const char* op, const Tensor& b, const Tensor& a) {
   const Tensor at_one = sum(bottom, -1, true);
   // A sum that rounding alone could explain counts as zero.
   refuse_outside(
-      op, abs(detach(at_one)) / sum(abs(detach(bottom)), -1, true), {DBL_EPSILON / 2, INFINITY, 0},
+      op, abs(detach(at_one)) / sum(abs(detach(bottom)), -1, true),
+      {std::numeric_limits<double>::epsilon() / 2, INFINITY, 0},
       "the filter has a pole at 1 (denominator {position} sums to 0), so it has no steady state");
   const Tensor gain = sum(top, -1, true) / at_one;
   return {sums_after(top - bottom * gain), gain};

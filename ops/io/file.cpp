@@ -71,7 +71,7 @@ InputFile::InputFile(const char* op, const std::filesystem::path& path) : op_(op
   refuse_while_recording(op, "load a file", "Load it before the call");
   std::error_code error;
   if (!std::filesystem::is_regular_file(path, error))
-    refuse(error ? error.message() : "it is not a regular file");
+    refuse(error ? error.default_error_condition().message() : "it is not a regular file");
   // The size is the opened file's, since a writer may have replaced the one above.
   file_.open(path, std::ios::binary | std::ios::ate);
   remaining_ = file_.tellg();
@@ -161,7 +161,7 @@ void replace_file(const char* op, const std::filesystem::path& path,
     fail(op, "cannot write ", path, ": it is not a regular file");
   }
   if (const std::error_code error = system::replace_file(target, parts))
-    fail(op, "cannot write ", path, ": ", error.message());
+    fail(op, "cannot write ", path, ": ", error.default_error_condition().message());
 }
 
 }  // namespace reel::detail

@@ -56,11 +56,11 @@ Tensor less_its_mean(const Tensor& x, const Tensor& probabilities, int axis) {
 
 // sqrt(mean(x^2) + eps) along the last axis, which stays. The squares are summed in double, and
 // neither derivative forms one, so nothing leaves the range.
-Tensor root_mean_square(const Tensor& x, double eps) {
+Tensor root_mean_square(const char* op, const Tensor& x, double eps) {
   const Tensor y = cast(sqrt(mean_of_squares(x) + eps), x.dtype());
   if (!is_taped(x)) return y;
   tape_unary(
-      "layer_norm", x, y,
+      op, x, y,
       [saved = Saved(x), root = Saved(y)](const Tensor& g) {
         return chain(g / (*saved).shape()[-1], *saved * (1 / *root));
       },
@@ -145,7 +145,7 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, dou
   REEL_REQUIRE_DEFINED(x);
   check_norm("layer_norm", x, -1, weight, bias, eps);
   const Tensor values = real_floating("layer_norm", x), centred = values - mean(values, -1, true);
-  Tensor y = centred * (1 / root_mean_square(centred, eps));
+  Tensor y = centred * (1 / root_mean_square("layer_norm", centred, eps));
   if (weight.defined()) y = y * weight;
   return bias.defined() ? y + bias : y;
 }
@@ -154,7 +154,7 @@ Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps) {
   REEL_REQUIRE_DEFINED(x);
   check_norm("rms_norm", x, -1, weight, {}, eps);
   const Tensor values = real_floating("rms_norm", x);
-  const Tensor y = values * (1 / root_mean_square(values, eps));
+  const Tensor y = values * (1 / root_mean_square("rms_norm", values, eps));
   return weight.defined() ? y * weight : y;
 }
 

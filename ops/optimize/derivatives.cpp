@@ -10,10 +10,6 @@ namespace {
 
 using Use = Linearized::Use;
 
-Tensor or_zeros(const Tensors& found, const Tensor& like) {
-  return found[0].defined() ? found[0] : zeros_like(like);
-}
-
 Tensors unit_vectors_like(const Tensor& x) {
   Tensors units;
   for (const Tensor& row : unbind(eye(x.numel(), x.options())))
@@ -24,7 +20,7 @@ Tensors unit_vectors_like(const Tensor& x) {
 Tensor gradient_of(const char* op, const UnaryFunction& f, const Tensor& x) {
   Linearized at_x = linearize(op, f, x, Use::PullOnce);
   require_one_number(op, at_x.outputs()[0]);
-  return or_zeros(at_x.pull({ones_like(at_x.outputs()[0])}), x);
+  return or_zeros(at_x.pull({ones_like(at_x.outputs()[0])})[0], x);
 }
 
 Tensor tangent_of(const char* op, const UnaryFunction& f, const Tensor& x, const Tensor& v) {
@@ -33,7 +29,7 @@ Tensor tangent_of(const char* op, const UnaryFunction& f, const Tensor& x, const
   if (v.shape() != x.shape()) fail(op, "v must have x's shape ", x.shape(), ", got ", v.shape());
   if (is_complex(v.dtype()) && !is_complex(x.dtype())) fail(op, "v must be real for a real x");
   Linearized at_x = linearize(op, f, x, Use::PushOrPull);
-  return or_zeros(at_x.push({v}), at_x.outputs()[0]);
+  return or_zeros(at_x.push({v})[0], at_x.outputs()[0]);
 }
 
 Tensor jacobian_of(const char* op, const UnaryFunction& f, const Tensor& x) {
@@ -47,16 +43,17 @@ Tensor jacobian_of(const char* op, const UnaryFunction& f, const Tensor& x) {
   if (element_count(op, shape) == 0) return zeros(shape, y.options());
   if (x.numel() < y.numel()) {
     Tensors each;
-    for (const Tensor& unit : unit_vectors_like(x)) each.push_back(or_zeros(at_x.push({unit}), y));
+    for (const Tensor& unit : unit_vectors_like(x))
+      each.push_back(or_zeros(at_x.push({unit})[0], y));
     const Tensor columns = reshape(stack(each, 0), {x.numel(), y.numel()});
     return reshape(contiguous(transpose(columns, 0, 1)), shape);
   }
   Tensors rows;
   for (const Tensor& unit : unit_vectors_like(y)) {
-    rows.push_back(or_zeros(at_x.pull({unit}), x));
+    rows.push_back(or_zeros(at_x.pull({unit})[0], x));
     if (is_complex(y.dtype()))
       rows.back() =
-          complex(rows.back(), or_zeros(at_x.pull({unit * std::complex<double>(0, 1)}), x));
+          complex(rows.back(), or_zeros(at_x.pull({unit * std::complex<double>(0, 1)})[0], x));
   }
   return reshape(cast(to(stack(rows, 0), y.device()), y.dtype()), shape);
 }

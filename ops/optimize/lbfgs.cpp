@@ -9,6 +9,7 @@
 #include <reel/ops/reductions.h>
 
 #include <deque>
+#include <limits>
 #include <numeric>
 #include <set>
 
@@ -145,7 +146,7 @@ class Descent {
     const int64_t swept = std::min(best_.x.numel(), kMostSwept);
     Curvature curvature(options.history);
     int64_t iterations = 0, next_sweep = 2 * swept;
-    bool has_swept_in_vain = false, is_free = true;  // of the last iteration
+    bool has_swept_in_vain = false, no_search_was_blocked = true;  // of the last iteration
     while (steepness() > 0) {
       if (iterations == options.max_iterations) return {best_.loss, iterations, false};
       const Probe from = best_;
@@ -159,12 +160,12 @@ class Descent {
       ++iterations;
       curvature.add(from, best_);
       const bool has_stalled = gain <= least_gain();
-      if (has_stalled && has_swept_in_vain) return {best_.loss, iterations, is_free};
+      if (has_stalled && has_swept_in_vain) return {best_.loss, iterations, no_search_was_blocked};
       has_swept_in_vain = false;
       if (!has_stalled && (gain > kSlow * std::abs(best_.loss) || iterations < next_sweep))
         continue;
       const double before = best_.loss;
-      is_free = sweep(curvature, std::max(gain, least_gain()), least_gain());
+      no_search_was_blocked = sweep(curvature, std::max(gain, least_gain()), least_gain());
       has_swept_in_vain = has_stalled && before - best_.loss <= least_gain();
       next_sweep = iterations + 10 * swept;
     }
@@ -197,29 +198,30 @@ class Descent {
     const auto size_of_parameter = [&](int64_t i) { return x[i] != 0 ? std::abs(x[i]) : 1; };
     std::vector<int64_t> order(x.size());
     std::iota(order.begin(), order.end(), 0);
-    const auto last = order.begin() + std::min(std::ssize(order), kMostSwept);
+    const auto last = order.begin() + std::min<int64_t>(std::ssize(order), kMostSwept);
     std::ranges::partial_sort(order, last, std::greater(), [&](int64_t i) {
       return std::abs(gradient[i]) * size_of_parameter(i);
     });
 
     auto scales = curvature.diagonal(best_.gradient).to_vector<double>();
-    bool is_free = true;
+    bool no_search_was_blocked = true;
     for (const int64_t i : std::span(order.begin(), last)) {
       const auto slope = select(best_.gradient, 0, i).item<double>();
       if (slope == 0) continue;
-      const double length = std::clamp(gain / std::abs(slope), DBL_EPSILON * std::abs(x[i]),
+      const double length = std::clamp(gain / std::abs(slope),
+                                       std::numeric_limits<double>::epsilon() * std::abs(x[i]),
                                        size_of_parameter(i) / 100);
       const Tensor direction =
           pad(tensor({std::copysign(length, -slope)}, best_.x.device()), i, std::ssize(x) - 1 - i);
-      const std::optional<Probe> level = search(direction, least_gain);
-      is_free &= level.has_value();
-      if (!level) continue;
-      const double scale = (select(level->x, 0, i).item<double>() - x[i]) /
-                           (select(level->gradient, 0, i).item<double>() - slope);
+      const std::optional<Probe> flattened = search(direction, least_gain);
+      no_search_was_blocked &= flattened.has_value();
+      if (!flattened) continue;
+      const double scale = (select(flattened->x, 0, i).item<double>() - x[i]) /
+                           (select(flattened->gradient, 0, i).item<double>() - slope);
       if (scale > 0 && std::isfinite(scale)) scales[i] = scale;
     }
     curvature.scales = tensor(scales, best_.x.device());
-    return is_free;
+    return no_search_was_blocked;
   }
 
   // Moves best_ along the direction, if possible until the strong Wolfe conditions hold, or until
@@ -232,14 +234,14 @@ class Descent {
     best_.slope = dot(best_.gradient, direction).item<double>();
     const Probe start = best_;
     if (!(start.slope < 0)) return {};
-    std::optional<Probe> beyond, level;
+    std::optional<Probe> beyond, flattened;
     double distance = 1 / kGrowth;
     for (int count = 0; count < kMostProbes; ++count) {
       distance = beyond ? distance_between(best_, *beyond) : kGrowth * distance;
       const Probe trial = probe(start.x, direction, distance);
-      if (trial.is_usable() && trial.slope >= kMostSlope * start.slope) level = trial;
+      if (trial.is_usable() && trial.slope >= kMostSlope * start.slope) flattened = trial;
       // A step that rounding hides is too short, not too long.
-      if (!beyond && !level && trial.loss >= best_.loss &&
+      if (!beyond && !flattened && trial.loss >= best_.loss &&
           trial.loss - best_.loss <= kNoise * epsilon_ * std::abs(best_.loss))
         continue;
       if (!trial.is_usable() || trial.loss >= best_.loss ||
@@ -254,7 +256,7 @@ class Descent {
           std::abs((beyond->distance - best_.distance) * start.slope) <= least_gain)
         break;
     }
-    return level;
+    return flattened;
   }
 
   double epsilon_ = 0;

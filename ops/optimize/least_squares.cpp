@@ -68,7 +68,7 @@ class Fitter {
     const int64_t size = best_.x.numel();
     const bool is_regular = model_ && !model_->is_singular();
     const Tensor covariance = is_regular && count_ > size
-                                  ? model_->spread(best_.x.device()) *
+                                  ? model_->inverse_gram(best_.x.device()) *
                                         (best_.sum_of_squares / static_cast<double>(count_ - size))
                                   : reel::full({size, size}, INFINITY, best_.x.options());
     return {best_.x, cast(covariance, best_.x.dtype()), best_.sum_of_squares, iterations_,
@@ -243,14 +243,14 @@ class Fitter {
     return {};
   }
 
-  // A move that a bound has bent may be poor where its straight start is good.
-  bool goes_to_bound(const Move& move, const Trial& bent) {
+  // A move that a bound has clipped may be poor where its straight start is good.
+  bool goes_to_bound(const Move& move, const Trial& clipped) {
     constexpr double kPastRounding = 1 + 1e-12;
     const double share = box_.share_inside(best_.x.to_vector<double>(), move.change);
     if (share == 1) return false;
     const Trial straight =
         try_change(each_times(move.change, Numbers(move.change.size(), share * kPastRounding)));
-    return take(bent.sum_of_squares < straight.sum_of_squares ? bent : straight);
+    return take(clipped.sum_of_squares < straight.sum_of_squares ? clipped : straight);
   }
 
   // Tries ever shorter moves, and fits the radius to how well the model foretold them.

@@ -5,8 +5,8 @@
 #include <reel/ops/views.h>
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <optional>
 
@@ -39,7 +39,7 @@ class LinearModel {
     for (int64_t j = 0; j < count(); ++j) {
       double length = 0;
       for (int64_t i = 0; i <= j; ++i) length = std::hypot(length, factor_(i, j));
-      const bool is_idle = length < 2 * std::sqrt(DBL_MIN);
+      const bool is_idle = length < 2 * std::sqrt(std::numeric_limits<double>::min());
       is_singular_ |= is_idle || factor_(j, j) <= kRoundings * epsilon * length;
       if (!is_idle) scales[j] = std::max(scales[j], length);
       scales_.push_back(scales[j] > 0 ? scales[j] : 1);
@@ -104,7 +104,7 @@ class LinearModel {
   }
 
   /// The inverse of J'J.
-  Tensor spread(Device device) const {
+  Tensor inverse_gram(Device device) const {
     const Tensor inverse = factor_.inverse(count(), device);
     return matmul(inverse, transpose(inverse, 0, 1));
   }

@@ -3,7 +3,7 @@
 
 #include <reel/autograd/graphed.h>
 
-#include <cfloat>
+#include <limits>
 #include <utility>
 
 #include "core/fail.h"
@@ -39,7 +39,8 @@ class Objective {
 };
 
 inline double epsilon_of(DType dtype) {
-  return real_dtype(dtype) == DType::Float32 ? FLT_EPSILON : DBL_EPSILON;
+  return real_dtype(dtype) == DType::Float32 ? std::numeric_limits<float>::epsilon()
+                                             : std::numeric_limits<double>::epsilon();
 }
 
 /// The share of a loss that a step must remove to count as progress.

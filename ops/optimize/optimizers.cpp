@@ -5,7 +5,7 @@
 #include <reel/ops/reductions.h>
 #include <reel/ops/views.h>
 
-#include <cfloat>
+#include <limits>
 #include <set>
 
 #include "autograd/tape/arithmetic.h"
@@ -198,8 +198,9 @@ Tensor Optimizer::step_if_finite() {
   for (const auto& alike : state_->alike) {
     // Adam averages the squares, and an average that has overflowed stays infinite for good.
     const bool is_single = real_dtype(state_->gradients[alike[0]].dtype()) == DType::Float32;
-    const Tensor fits = sum(partial_squares("step_if_finite", state_->gradients, alike)) <
-                        (is_single ? FLT_MAX : DBL_MAX) / 2;
+    const Tensor fits =
+        sum(partial_squares("step_if_finite", state_->gradients, alike)) <
+        (is_single ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max()) / 2;
     is_sound = is_sound.defined() ? logical_and(is_sound, fits) : fits;
   }
   step_if(is_sound);

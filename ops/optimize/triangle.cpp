@@ -5,8 +5,8 @@
 #include <reel/ops/views.h>
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <optional>
 
@@ -19,12 +19,12 @@ double Triangle::factor_in_place() {
   double least = 1;
   for (int64_t i = 0; i < size_; ++i) {
     double* own = row(i);
-    const double whole = own[i] + DBL_MIN;
+    const double whole = own[i] + std::numeric_limits<double>::min();
     for (int64_t k = 0; k < i; ++k) {
       const double* earlier = row(k);
       for (int64_t j = i; j < size_; ++j) own[j] -= earlier[i] * earlier[j];
     }
-    const double left = std::max(own[i], kLeastShare * whole) + DBL_MIN;
+    const double left = std::max(own[i], kLeastShare * whole) + std::numeric_limits<double>::min();
     if (i + 1 < size_) least = std::min(least, left / whole);
     own[i] = std::sqrt(left);
     for (int64_t j = i + 1; j < size_; ++j) own[j] /= own[i];

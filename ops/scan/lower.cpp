@@ -9,6 +9,7 @@
 #include "kernels/linear/gemm/gemm.h"
 #include "ops/arguments.h"
 #include "ops/scan/graph.h"
+#include "ops/scan/steps.h"
 
 namespace reel::detail {
 namespace {
@@ -194,7 +195,7 @@ class Lowering {
     const auto is_of = [&]<class... Functions>(FunctionList<Functions...>) {
       return ((function == MapFunctions::index_of<fn::Gradient<Functions>>()) || ...);
     };
-    return function >= MapFunctions::index_of<fn::Gradient<fn::Square>>() &&
+    return is_unary_gradient(function) &&
            !is_of(FunctionList<fn::Relu, fn::Log, fn::Log10, fn::Log2, fn::Log1p, fn::Atan>());
   }
 

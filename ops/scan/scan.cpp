@@ -179,7 +179,7 @@ Scanned taped_scan(const TimeLoop& loop, const ScanOperands& given) {
   const Tensors needed =
       ScanOperands{given.inputs, ran.history, given.constants, given.captured}.all();
   tape(
-      "scan", given.all(), ScanOperands{ran.results.y, ran.results.state}.all(),
+      "scan", given.all(), followed_by(ran.results.y, ran.results.state),
       [loop, require_unchanged, saved = std::vector<Saved>(needed.begin(), needed.end())](
           const Tensors& g, const Needs& needs) {
         require_unchanged();
@@ -311,7 +311,7 @@ Scanned scan(const Cell& cell, const Tensors& inputs, const Tensors& state, Scan
   const auto has_room = [](const Tensor& each) { return each.shape().size() + 2 <= kMaxRank; };
   const bool may_use_blocks =
       is_taping() && needs_tape(given) &&
-      std::ranges::all_of(ScanOperands{loop.cell->inputs, loop.cell->outputs}.all(), has_room);
+      std::ranges::all_of(followed_by(loop.cell->inputs, loop.cell->outputs), has_room);
   const int64_t block = may_use_blocks ? block_length_for(*loop.cell, length) : 0;
   results = block > 0 ? scan_in_blocks(loop, given, block) : taped_scan(loop, given);
   if (loop.cell->draws) {

@@ -121,7 +121,7 @@ class Stages {
     const bool only_first_varies =
         varies(uses[1]) && !varies(uses[2]) && !varies(uses[3]) && !varies(uses[4]);
     return only_first_varies &&
-           (map->function >= MapFunctions::index_of<fn::Gradient<fn::Square>>() ||
+           (is_unary_gradient(map->function) ||
             is(FunctionList<fn::Negate, fn::Multiply, fn::Divide, fn::Chain, fn::NumeratorGradient,
                             fn::DenominatorGradient, fn::BaseGradient, fn::ExponentGradient,
                             fn::MaximumGradient, fn::ClampGradient>()));
@@ -158,6 +158,10 @@ Tensors run_loop(const Program& program, const LoopTensors& tensors) {
        std::span(program.results).subspan(tensors.outputs.size() + tensors.states.size()))
     results.push_back(view_into(steps.memory[use.buffer], use.shape, use.strides, 0, use.dtype));
   return results;
+}
+
+bool is_unary_gradient(int64_t function) {
+  return function >= MapFunctions::index_of<fn::Gradient<fn::Square>>();
 }
 
 }  // namespace reel::detail

@@ -38,4 +38,8 @@ std::optional<Tensors> run_as_one_kernel(const Steps& steps);
 /// By running the cell's own commands again for each step.
 Tensors run_stepwise(const Steps& steps);
 
+/// Whether a map is the gradient of a unary function. Those end the list, and Square's is the
+/// first.
+bool is_unary_gradient(int64_t function);
+
 }  // namespace reel::detail

@@ -1,4 +1,5 @@
 #include "ops/scan/trace.h"
+#include "ops/array/conform.h"
 
 #include <reel/autograd/tape.h>
 
@@ -99,15 +100,6 @@ void keep_only_arguments(Program& program, std::vector<BufferAccess> arguments) 
   }
   program.commands = std::move(kept);
   program.arguments = std::move(arguments);
-}
-
-Tensors followed_by(Tensors first, const Tensors& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-Tensor or_zeros(const Tensor& found, const Tensor& like) {
-  return found.defined() ? found : filled("scan", like.shape(), 0, like.options());
 }
 
 }  // namespace

@@ -51,6 +51,11 @@ BackwardCell backward_cell(const TracedCell& cell, const Needs& has_gradient, co
 /// Its outputs are the tangents of those that can move.
 TracedCell tangent_cell(const TracedCell& cell, const Needs& moves);
 
+inline Tensors followed_by(Tensors first, const Tensors& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 /// What a draw must use in place of the generator's state: within a cell, one of the loop's states.
 Tensor generator_for_draws(const Tensor& state);
 

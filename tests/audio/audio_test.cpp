@@ -12,6 +12,17 @@ Tensor tones(int64_t channels, int64_t length) {
          sin(cast(arange(length) * unsqueeze(arange(channels) + 1, 1), DType::Float32) * 0.03);
 }
 
+// These names, less those that this libsndfile has no codec for.
+std::vector<const char*> writable(std::vector<const char*> names) {
+#ifdef REEL_TEST_WITHOUT_CODECS
+  std::erase_if(names, [](std::string_view name) {
+    return name.ends_with("flac") || name.ends_with("ogg") || name.ends_with("opus") ||
+           name.ends_with("mp3");
+  });
+#endif
+  return names;
+}
+
 TEST(AudioFiles, ComeBackAsTheyWereSaved) {
   const ScratchFolder folder;
   const auto through = [&](const char* name, const Tensor& samples) {
@@ -23,8 +34,9 @@ TEST(AudioFiles, ComeBackAsTheyWereSaved) {
   const Tensor loud = tones(3, 70001) * 5, stereo = tones(2, 24000);
   for (const char* name : {"a.wav", "b.WAV", "a.w64", "a.rf64", "a.aiff", "a.caf", "a.au"})
     EXPECT_TRUE(identical(through(name, loud), loud)) << name;
-  EXPECT_TRUE(close(through("a.flac", stereo), stereo, 0x1p-22));
-  for (const char* name : {"a.ogg", "a.opus", "a.mp3"})
+  for (const char* name : writable({"a.flac"}))
+    EXPECT_TRUE(close(through(name, stereo), stereo, 0x1p-22));
+  for (const char* name : writable({"a.ogg", "a.opus", "a.mp3"}))
     EXPECT_LT(esr_loss(through(name, stereo), stereo).item<double>(), 0.01) << name;
   EXPECT_TRUE(holds(through("mono.wav", parameter(tensor({0.25, -1.0}))), {0.25, -1}));
   EXPECT_EQ(through("empty.wav", zeros({2, 0})).shape(), (Shape{2, 0}));
@@ -44,8 +56,8 @@ TEST(AudioFiles, AreReadAsOtherProgramsWriteThem) {
 TEST(AudioFiles, ThatAreCutOffAreRefused) {
   const ScratchFolder folder;
   manual_seed(0);
-  for (const char* name :
-       {"a.wav", "a.w64", "a.rf64", "a.aiff", "a.caf", "a.au", "a.flac", "a.ogg", "a.opus"}) {
+  for (const char* name : writable(
+           {"a.wav", "a.w64", "a.rf64", "a.aiff", "a.caf", "a.au", "a.flac", "a.ogg", "a.opus"})) {
     SCOPED_TRACE(name);
     save_audio(folder / name, {rand({2, 96000}) - 0.5, 48000});
     const std::string bytes = folder.read(name);
@@ -77,8 +89,8 @@ TEST(AudioFiles, StayWholeWhenSavingFails) {
 
 TEST(AudioFiles, KeepTheirLengthHoweverShort) {
   const ScratchFolder folder;
-  for (const char* name : {"a.wav", "a.w64", "a.rf64", "a.aiff", "a.aifc", "a.caf", "a.au",
-                           "a.flac", "a.ogg", "a.opus", "a.mp3"}) {
+  for (const char* name : writable({"a.wav", "a.w64", "a.rf64", "a.aiff", "a.aifc", "a.caf", "a.au",
+                                    "a.flac", "a.ogg", "a.opus", "a.mp3"})) {
     for (const int64_t channels : {1, 2}) {
       for (const int64_t length : {1, 2, 3, 5, 7}) {
         const Tensor samples = tones(channels, length);

@@ -1,10 +1,13 @@
 // A graphed step equals the eager step.
-#include <malloc.h>
 
 #include "core/program/passes.h"
 #include "tests/support/heap.h"
 #include "tests/support/random_program.h"
 #include "tests/support/testing.h"
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace reel::test {
 namespace {
@@ -329,6 +332,14 @@ TEST_P(Graphs, RandomProgramsReplayAsTheyRunEagerly) {
   EXPECT_GT(replays, seed * RandomProgram::kCalls * 3 / 4);
 }
 
+size_t bytes_on_heap() {
+#ifdef __GLIBC__
+  return mallinfo2().uordblks;
+#else
+  return 0;
+#endif
+}
+
 TEST(HostGraphs, AMillionReplaysKeepMemoryFlat) {
   Tensor total = zeros({1}, {DType::Float64});
   const Tensor one = ones({1});
@@ -338,12 +349,12 @@ TEST(HostGraphs, AMillionReplaysKeepMemoryFlat) {
   });
   for (int i = 0; i < 1000; ++i) step(one);
   const MemoryStats before = memory_stats(Device::cpu());
-  const size_t heap = mallinfo2().uordblks;
+  const size_t heap = bytes_on_heap();
   for (int i = 1000; i < 1'000'000; ++i) step(one);
   EXPECT_TRUE(holds(total, {1e6}));
   EXPECT_EQ(memory_stats(Device::cpu()).system_allocations, before.system_allocations);
   EXPECT_EQ(memory_stats(Device::cpu()).live_bytes, before.live_bytes);
-  EXPECT_LE(mallinfo2().uordblks, heap + 65536);
+  EXPECT_LE(bytes_on_heap(), heap + 65536);
 }
 
 }  // namespace

@@ -180,7 +180,8 @@ TEST_P(Taping, WarnsOnceIfAnAssignCutsTheLossOffItsGradient) {
     assign(state, result.state);
     tape.backward(sum(result.y));
   };
-  EXPECT_PRINTS("^reel: warning: backward: [^\n]* no gradient passes through assign[^\n]*\n$",
+  EXPECT_PRINTS("^reel: warning: backward: " IN_LINE " no gradient passes through assign" IN_LINE
+                "\n$",
                 build_by_slices(false);
                 build_by_slices(false));
   EXPECT_PRINTS("^$", build_by_slices(true); carry_state(); carry_state());

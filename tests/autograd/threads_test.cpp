@@ -88,7 +88,7 @@ TEST_P(Threads, CannotDropAGradientUnnoticed) {
                     }),
                     {1}));
   EXPECT_PRINTS(
-      "^reel: warning: [^\n]* on another thread[^\n]*\n1$",
+      "^reel: warning: " IN_LINE " on another thread" IN_LINE "\n1$",
       std::cerr << gradient_with([&](const Tensor&) { return frozen * 2; }).item<double>());
 }
 

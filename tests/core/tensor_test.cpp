@@ -1,5 +1,6 @@
 // Handles, dtypes, creation, writing in place, memory and files.
 #include <fstream>
+#include <numbers>
 #include <sstream>
 
 #include "kernels/linear/fft/fft.h"
@@ -63,9 +64,16 @@ TEST_P(DeviceTensors, AreMadeAsRamps) {
 
 TEST_P(DeviceTensors, MatchTheCLibraryAtSpecialValues) {
   using Pair = std::pair<Tensor (*)(const Tensor&), double (*)(double)>;
-  const Pair functions[] = {{exp, std::exp},   {expm1, std::expm1}, {log, std::log},
-                            {log2, std::log2}, {log10, std::log10}, {log1p, std::log1p},
-                            {sin, std::sin},   {cos, std::cos},     {tanh, std::tanh},
+  // Some libraries' log2 and log10 lose the digits of a subnormal number.
+  const Pair functions[] = {{exp, std::exp},
+                            {expm1, std::expm1},
+                            {log, std::log},
+                            {log2, [](double v) { return std::log(v) / std::numbers::ln2; }},
+                            {log10, [](double v) { return std::log(v) / std::numbers::ln10; }},
+                            {log1p, std::log1p},
+                            {sin, std::sin},
+                            {cos, std::cos},
+                            {tanh, std::tanh},
                             {sqrt, std::sqrt}};
   const std::vector<double> points{NAN,   INFINITY, -INFINITY, 0,       -1,  1,    1e-310,
                                    1e-42, 1e-20,    -1e-9,     3.14159, 86,  88.5, -100,
@@ -158,13 +166,13 @@ TEST(HostTensors, SumAHundredMillionFloatsAccurately) {
 }
 
 TEST(Devices, FollowTheEnvironment) {
-  setenv("REEL_DEVICE", "cpu", 1);
+  set_environment("REEL_DEVICE", "cpu");
   EXPECT_EQ(Device::best(), Device::cpu());
-  setenv("REEL_DEVICE", "gpu", 1);
+  set_environment("REEL_DEVICE", "gpu");
   EXPECT_ERROR("REEL_DEVICE must be cpu, cuda or cuda:N", Device::best());
-  setenv("REEL_DEVICE", "cuda:99", 1);
+  set_environment("REEL_DEVICE", "cuda:99");
   EXPECT_ERROR("no usable GPU at cuda:99", Device::best());
-  unsetenv("REEL_DEVICE");
+  set_environment("REEL_DEVICE", nullptr);
 }
 
 TEST(Devices, SayWhyThereIsNoGpu) {

@@ -1,4 +1,4 @@
-// The snippets of docs/by_example.md and docs/how_it_works.md, with the values that they state.
+// The snippets of the reference, the tutorial and docs/graphs.md, with the values that they state.
 #include "tests/support/testing.h"
 
 namespace {

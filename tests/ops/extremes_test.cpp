@@ -1,6 +1,7 @@
 // Results that fit their dtype, where the obvious way to them has a step that does not.
 #include <numbers>
 
+#include "tests/support/array.h"
 #include "tests/support/testing.h"
 
 namespace reel::test {
@@ -112,7 +113,7 @@ std::vector<double> resampled(const std::vector<double>& x, int64_t up, int64_t 
   const auto tap = [&](int64_t k) {
     const double angle = std::numbers::pi * k / rate, place = 1.0 * k / half;
     return (k == 0 ? 1 : std::sin(angle) / angle) *
-           std::cyl_bessel_i(0, 5 * std::sqrt(1 - place * place));
+           static_cast<double>(bessel_i0(5 * std::sqrt(1 - place * place)));
   };
   double total = tap(0);
   for (int64_t k = 1; k <= half; ++k) total += 2 * tap(k);

@@ -1,5 +1,7 @@
 // The manual's snippets. scripts/source_tree_test.py checks that each stands in a compiled file.
+#if __has_include(<Eigen/Core>)
 #include <reel/eigen.h>
+#endif
 
 #include "tests/support/fixtures.h"
 #include "tests/support/real_time.h"
@@ -119,12 +121,14 @@ TEST(Manual, OwnKernel) {
   EXPECT_TRUE(holds(step(reel::tensor({1.F, 2.F})), {1, 8, 3, 12}));
 }
 
+#if __has_include(<Eigen/Core>)
 TEST(Manual, Eigen) {
   Eigen::MatrixXf signals = Eigen::MatrixXf::Ones(2, 100);
   const auto smooth = reel::running_mean(reel::from_eigen(signals), 5);
   const float total = reel::to_eigen<float>(smooth).sum();
   EXPECT_EQ(total, 200);
 }
+#endif
 
 TEST(Manual, AProcessorPlaysAFilter) {
   reel::Control cutoff(reel::full({}, 1000.0));

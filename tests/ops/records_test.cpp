@@ -69,18 +69,24 @@ class Op : public RecordTest {
   // The reference's rate of change along a direction of one input, weighted by dy.
   static Real reference_slope(Arrays inputs, size_t which, const Array& direction,
                               const Array& dy) {
-    constexpr Real kStep = 1e-8;
     const Array centre = inputs[which];
-    Real total = 0;
-    for (const Real sign : {1, -1}) {
-      for (size_t i = 0; i < centre.values.size(); ++i) {
-        inputs[which].values[i] = centre.values[i] + sign * kStep * direction.values[i];
+    const auto over = [&](Real step) {
+      Real total = 0;
+      for (const Real sign : {1, -1}) {
+        for (size_t i = 0; i < centre.values.size(); ++i)
+          inputs[which].values[i] = centre.values[i] + sign * step * direction.values[i];
+        const Array y = record().reference(inputs);
+        for (size_t i = 0; i < y.values.size(); ++i)
+          total += sign * (std::conj(dy.values[i]) * y.values[i]).real();
       }
-      const Array y = record().reference(inputs);
-      for (size_t i = 0; i < y.values.size(); ++i)
-        total += sign * (std::conj(dy.values[i]) * y.values[i]).real();
-    }
-    return total / (2 * kStep);
+      return total / (2 * step);
+    };
+    if (!std::is_same_v<Real, double>) return over(1e-8);
+    // With fewer digits the steps must be longer, and Richardson's rule takes out their error. If
+    // they disagree, one has crossed a jump.
+    const Real fine = over(2e-6), coarse = over(4e-6);
+    return std::abs(fine - coarse) < 1e-3 * (1 + std::abs(fine)) ? (4 * fine - coarse) / 3
+                                                                 : over(1e-8);
   }
 
   static void expect_slope(const Tensor& gradient, const Array& direction, Real expected) {

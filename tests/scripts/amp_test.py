@@ -210,6 +210,15 @@ class Amp(unittest.TestCase):
             self.assertIn("resumed after 100 steps", output)
             self.assertNotIn("poor", output)
 
+    def test_capture_amp_resumes_on_the_same_test_signal(self):
+        first, second = (
+            self.run_program("capture_amp", f"--steps={n}", "--batch=1") for n in (1, 2)
+        )
+        self.assertIn("resumed after 1 steps", second)
+        self.assertEqual(
+            *[re.findall(r"^(?:delay|.*offset).*", each, re.M) for each in (first, second)]
+        )
+
     def test_capture_amp_never_removes_more_than_the_true_latency(self):
         def smoothed(signal, poles):
             for _ in range(poles):

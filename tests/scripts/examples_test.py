@@ -107,6 +107,11 @@ class Examples(unittest.TestCase):
     def test_train_filter(self):
         self.assertLess(numbers(run("train_filter"), "loss")[0], 1e-6)
 
+    def test_tour(self):
+        printed = run("tour")
+        self.assertLess(numbers(printed, "loss")[0], 1e-6)
+        self.assertAlmostEqual(numbers(printed, "first sample")[0], 0.2913, 3)  # tanh(0.3)
+
     def test_fit_flanger_is_within_one_percent(self):
         output = run("fit_flanger")
         pairs = list(zip(numbers(output, "found"), numbers(output, "hidden"), strict=True))

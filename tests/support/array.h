@@ -1,13 +1,17 @@
-// The arrays of reference implementations: complex long double, row-major, and naive on purpose.
+// The arrays of reference implementations: complex, as precise as may be, row-major, and naive on
+// purpose.
 #pragma once
 
 #include <reel/reel.h>
 
 #include <functional>
 
+#include "core/platform/widest_float.h"
+
 namespace reel::test {
 
-using Real = long double;
+using Real = detail::WidestFloat;
+constexpr Real operator""_r(long double value) { return static_cast<Real>(value); }
 using Number = std::complex<Real>;
 using Index = std::vector<int64_t>;
 
@@ -33,6 +37,13 @@ Index broadcast(const Arrays& arrays);
 Index with(Index index, int axis, int64_t value);
 Index without(Index index, int axis);
 Index inserted(Index index, int axis, int64_t value);
+
+/// By its series, since libc++ has no std::cyl_bessel_i.
+inline Real bessel_i0(Real x) {
+  Real total = 1, term = 1;
+  for (int k = 1; k < 40; ++k) total += term *= x * x / (4 * k * k);
+  return total;
+}
 
 /// One filter over one row, in transposed direct form II. `state` is updated.
 template <class T>

@@ -1,6 +1,7 @@
 #include "tests/support/fixtures.h"
 
 #include <fstream>
+#include <random>
 #include <sstream>
 
 namespace reel::test {
@@ -19,9 +20,10 @@ const std::string& fixture(const std::string& name) {
 }
 
 ScratchFolder::ScratchFolder() {
-  std::string pattern = std::filesystem::temp_directory_path() / "reel-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot make " + pattern);
-  path_ = pattern;
+  do {
+    path_ =
+        std::filesystem::temp_directory_path() / ("reel-" + std::to_string(std::random_device()()));
+  } while (!std::filesystem::create_directory(path_));
 }
 
 ScratchFolder::~ScratchFolder() {

@@ -1,5 +1,13 @@
 #include "tests/support/real_time.h"
 
+#if !defined(__GLIBC__) || defined(REEL_TEST_SANITIZED)
+
+::testing::AssertionResult reel::test::is_real_time_safe(const std::function<void()>& work) {
+  return work(), ::testing::AssertionSuccess();
+}
+
+#else
+
 #include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -17,7 +25,7 @@ enum Verdict { kSafe, kAllocates, kFrees, kLocks, kUnwatched };
 
 bool is_watched = false;
 
-[[maybe_unused]] void end_if_watched(Verdict verdict) {
+void end_if_watched(Verdict verdict) {
   if (is_watched) syscall(SYS_exit_group, verdict);
 }
 
@@ -35,7 +43,6 @@ bool forbid_system_calls() {
 
 }  // namespace
 
-#ifndef REEL_TEST_SANITIZED
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-*, bugprone-macro-parentheses)
 #define REEL_WATCH_HEAP(Result, name, verdict, parameters, arguments) \
   Result __libc_##name parameters;                                    \
@@ -63,21 +70,14 @@ REEL_WATCH_LOCK(pthread_rwlock_rdlock, pthread_rwlock_t)
 REEL_WATCH_LOCK(pthread_rwlock_wrlock, pthread_rwlock_t)
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-*, bugprone-macro-parentheses)
-#endif
 
 namespace reel::test {
 
 ::testing::AssertionResult is_real_time_safe(const std::function<void()>& work) {
-#ifdef REEL_TEST_SANITIZED
-  constexpr bool kCanWatch = false;
-#else
-  constexpr bool kCanWatch = true;
-#endif
-  if (!kCanWatch) return work(), ::testing::AssertionSuccess();
   const pid_t child = fork();
   if (child == 0) {
     is_watched = true;
-    if (!forbid_system_calls()) end_if_watched(kUnwatched);
+    if (!kIsOnQemu && !forbid_system_calls()) end_if_watched(kUnwatched);
     work();
     end_if_watched(kSafe);
   }
@@ -93,3 +93,5 @@ namespace reel::test {
 }
 
 }  // namespace reel::test
+
+#endif

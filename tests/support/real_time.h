@@ -5,7 +5,7 @@
 namespace reel::test {
 
 /// Runs `work` in a copy of this process that ends at the first allocation, free, lock or system
-/// call. Under the sanitizers, which do such things themselves, it only runs it.
+/// call. QEMU hides the calls. Without glibc, and under the sanitizers, it only runs it.
 ::testing::AssertionResult is_real_time_safe(const std::function<void()>& work);
 
 // Up to four channels, which are played in place.

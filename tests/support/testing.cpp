@@ -100,4 +100,12 @@ Tensors gradients_of_sum(const Function& f, Tensors inputs) {
   return tape.grad(sum(f(inputs)), inputs);
 }
 
+void set_environment(const char* name, const char* value) {
+#ifdef _WIN32
+  _putenv_s(name, value != nullptr ? value : "");
+#else
+  value != nullptr ? setenv(name, value, 1) : unsetenv(name);
+#endif
+}
+
 }  // namespace reel::test

@@ -57,6 +57,22 @@ class OnEachDevice : public DeviceTest, public ::testing::WithParamInterface<con
 
 Tensors gradients_of_sum(const Function& f, Tensors inputs);
 
+#ifdef REEL_TEST_ON_QEMU
+constexpr bool kIsOnQemu = true;
+#else
+constexpr bool kIsOnQemu = false;
+#endif
+
+/// A null value removes it.
+void set_environment(const char* name, const char* value);
+
+// On Windows, GoogleTest has patterns of its own, whose dot stops at a line's end.
+#ifdef _WIN32
+#define IN_LINE ".*"
+#else
+#define IN_LINE "[^\n]*"
+#endif
+
 enum class BackEnd { None, Cuda, Emulated };
 BackEnd back_end();
 

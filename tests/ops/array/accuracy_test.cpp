@@ -6,7 +6,9 @@
 #include <limits>
 #include <numbers>
 #include <random>
+#include <span>
 
+#include "core/platform/widest_float.h"
 #include "tests/support/testing.h"
 
 namespace reel::test {
@@ -14,12 +16,16 @@ namespace {
 
 REEL_DEVICE_SUITE(ElementwiseAccuracy);
 
-using Exact = long double;
+// Without a wider type than double, nothing can judge the last place of Float64.
+constexpr bool kHasWiderType =
+    std::numeric_limits<long double>::digits > 64 || !std::is_same_v<detail::WidestFloat, double>;
+using Exact = std::conditional_t<kHasWiderType, long double, double>;
 using ExactComplex = std::complex<Exact>;
 using Points = std::vector<double>;
 using Unary = Tensor (*)(const Tensor&);
 
-constexpr DType kPrecisions[] = {DType::Float32, DType::Float64};
+constexpr DType kBothPrecisions[] = {DType::Float32, DType::Float64};
+constexpr std::span kPrecisions(kBothPrecisions, kHasWiderType ? 2 : 1);
 constexpr Exact kPi = std::numbers::pi_v<Exact>;
 
 struct Format {
@@ -45,7 +51,7 @@ Exact ulps_between(ExactComplex got, ExactComplex exact, const Format& format) {
     return std::isnan(gap) ? INFINITY : gap;
   };
   const Exact size = std::fmax(std::abs(exact.real()), std::abs(exact.imag()));
-  const Exact smallest = std::ldexp(1.0L, format.lowest_exponent + format.digits - 1);
+  const Exact smallest = std::ldexp(Exact(1.0), format.lowest_exponent + format.digits - 1);
   return std::ldexp(std::max(error(got.real(), exact.real()), error(got.imag(), exact.imag())),
                     format.digits - 1 - std::ilogb(std::clamp(size, smallest, format.largest)));
 }
@@ -155,12 +161,12 @@ struct RealCase {
 #define OF_X(...) [](Exact x) -> Exact { return __VA_ARGS__; }
 const RealCase real_cases[] = {
     {"square", square, OF_X(x* x), 1, OF_X(2 * x), 1},
-    {"sqrt", sqrt, OF_X(std::sqrt(x)), 1, OF_X(0.5L / std::sqrt(x)), 2},
+    {"sqrt", sqrt, OF_X(std::sqrt(x)), 1, OF_X(Exact(0.5) / std::sqrt(x)), 2},
     {"exp", exp, OF_X(std::exp(x)), 2, OF_X(std::exp(x)), 2},
     {"expm1", expm1, OF_X(std::expm1(x)), 5, OF_X(std::exp(x)), 2},
     {"log", log, OF_X(std::log(x)), 2, OF_X(1 / x), 1},
-    {"log2", log2, OF_X(std::log2(x)), 3, OF_X(1 / (x * std::log(2.0L))), 2},
-    {"log10", log10, OF_X(std::log10(x)), 3, OF_X(1 / (x * std::log(10.0L))), 2},
+    {"log2", log2, OF_X(std::log2(x)), 3, OF_X(1 / (x * std::log(Exact(2.0)))), 2},
+    {"log10", log10, OF_X(std::log10(x)), 3, OF_X(1 / (x * std::log(Exact(10)))), 2},
     {"log1p", log1p, OF_X(std::log1p(x)), 4, OF_X(1 / (1 + x)), 2},
     {"sin", sin, OF_X(std::sin(x)), 3, OF_X(std::cos(x)), 3},
     {"cos", cos, OF_X(std::cos(x)), 3, OF_X(-std::sin(x)), 3},
@@ -168,7 +174,7 @@ const RealCase real_cases[] = {
     {"tan", tan, OF_X(std::tan(x)), 6, OF_X(1 / (std::cos(x) * std::cos(x))), 10},
     {"atan", atan, OF_X(std::atan(x)), 3, OF_X(1 / (1 + x * x)), 3},
     {"sigmoid", sigmoid, OF_X(logistic(x)), 4, OF_X(logistic(x) * logistic(-x)), 4},
-    {"softplus", softplus, OF_X(std::max(x, 0.0L) + std::log1p(std::exp(-std::abs(x)))), 4,
+    {"softplus", softplus, OF_X(std::max(x, Exact(0.0)) + std::log1p(std::exp(-std::abs(x)))), 4,
      OF_X(logistic(x)), 4}};
 #undef OF_X
 
@@ -322,10 +328,10 @@ TEST_P(ElementwiseAccuracy, ComplexFunctionsAndGradientsKeepTheirDigits) {
         [](Z x) { return Z(0, 1) / std::conj(x); });
     check(
         "complex sqrt", sqrt, z, [](Z x) { return std::sqrt(x); },
-        [](Z x) { return std::conj(0.5L / std::sqrt(x)); });
+        [](Z x) { return std::conj(Exact(0.5) / std::sqrt(x)); });
     check(
         "complex log", log, z, [](Z x) { return std::log(x); },
-        [](Z x) { return std::conj(1.0L / x); });
+        [](Z x) { return std::conj(Exact(1.0) / x); });
     const double overflow = std::log(static_cast<double>(format_of(dtype).largest));
     const Tensor growth = sampler.draw([&] { return sampler.between(-overflow, overflow); });
     const Tensor turn = sampler.draw([&] { return sampler.of_size(-20, 20); });

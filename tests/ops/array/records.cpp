@@ -128,7 +128,7 @@ OpRecords array_records() {
           [](const Tensor& x, const Axes& axes, bool keep) {
             return var(x, axes, Correction{1}, keep);
           },
-          [](const Values& x) { return variance(x) / (1 - 1.0L / x.size()); }, {0, 2}, small),
+          [](const Values& x) { return variance(x) / (1 - 1.0_r / x.size()); }, {0, 2}, small),
       reduction(
           "max", max, [](const Values& x) { return *largest(x); }, {1}, shapes),
       reduction(

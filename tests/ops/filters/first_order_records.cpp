@@ -24,7 +24,7 @@ Array recurse(const Array& x, int axis, const Array* state, const Step& step) {
 }
 
 Step averaging(const Array& decay) {
-  return [&](const Index& i, Number x, Number y) { return decay(i) * y + (1.0L - decay(i)) * x; };
+  return [&](const Index& i, Number x, Number y) { return decay(i) * y + (1.0_r - decay(i)) * x; };
 }
 
 Step following(const Array& attack, const Array& release) {

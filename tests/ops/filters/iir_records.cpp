@@ -99,7 +99,7 @@ Array cookbook(const Arrays& in) {
     at.pop_back();
     const Real omega = 2 * std::numbers::pi_v<Real> * in[0](at).real() / 8, c = std::cos(omega);
     const Real alpha = std::sin(omega) / (2 * in[1](at).real()),
-               g = std::pow(10.0L, in[2](at).real() / 40);
+               g = std::pow(10.0_r, in[2](at).real() / 40);
     const Real r = 2 * std::sqrt(g) * alpha, p = g + 1, m = g - 1;
     const Real rows[8][6] = {
         {(1 - c) / 2, 1 - c, (1 - c) / 2, 1 + alpha, -2 * c, 1 - alpha},

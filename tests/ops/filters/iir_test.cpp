@@ -11,6 +11,28 @@ namespace {
 
 REEL_DEVICE_SUITE(Filters);
 
+// Twice a double's digits, as the sum of two, for processors that have no wider type.
+struct Doubled {
+  double high, low;
+
+  Doubled(double value = 0, double rest = 0) : high(value + rest), low(rest - (high - value)) {}
+  explicit operator double() const { return high; }
+
+  Doubled operator+(Doubled other) const {
+    const double sum = high + other.high, part = sum - high;
+    return {sum, (high - (sum - part)) + (other.high - part) + low + other.low};
+  }
+  Doubled operator-(Doubled other) const { return *this + Doubled(-other.high, -other.low); }
+  Doubled operator*(Doubled other) const {
+    const double product = high * other.high;
+    return {product, std::fma(high, other.high, -product) + high * other.low + low * other.high};
+  }
+  void operator/=(Doubled other) {
+    const double first = high / other.high;
+    *this = {first, (*this - other * first).high / other.high};
+  }
+};
+
 template <class T>
 Tensor serial(const std::vector<Polynomials>& sections, const Tensor& x) {
   const auto values = x.to_vector<double>();
@@ -30,7 +52,8 @@ double error_of(const Tensor& y, const Tensor& exact) {
 // Within 1e-6 (Float32) or 1e-9 (Float64) of the peak, or else ten times a serial loop's error.
 void expect_accurate(const std::vector<Polynomials>& sections, const Tensor& x,
                      const std::function<Tensor(const Tensor&)>& filter) {
-  const Tensor exact = serial<Real>(sections, x);
+  const Tensor exact =
+      serial<std::conditional_t<std::is_same_v<Real, double>, Doubled, Real>>(sections, x);
   const double allowed = 10 * error_of(serial<double>(sections, x), exact);
   EXPECT_LE(error_of(filter(x), exact), std::max(1e-6, allowed));
   EXPECT_LE(error_of(filter(cast(x, DType::Float64)), exact), std::max(1e-9, allowed));

@@ -51,7 +51,7 @@ Array at_each_step(const Array& frames, const Array& x, std::optional<Frames> pl
   const int64_t count = frames.shape[axis], length = x.shape.back();
   return Array(with(frames.shape, axis, length), [&](const Index& i) {
     const Real place = placing ? (i[axis] - static_cast<Real>(placing->first)) / placing->hop
-                               : (i[axis] + 0.5L) * count / length - 0.5L;
+                               : (i[axis] + 0.5_r) * count / length - 0.5_r;
     const Real held = std::clamp<Real>(place, 0, count - 1), share = held - std::floor(held);
     return (1 - share) * frames(with(i, axis, whole(held))) +
            share * frames(with(i, axis, whole(std::ceil(held))));

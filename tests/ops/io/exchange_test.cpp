@@ -1,6 +1,8 @@
 // DLPack, Eigen and the user's own kernels.
 #include <dlpack/dlpack.h>
+#if __has_include(<Eigen/Core>)
 #include <reel/eigen.h>
+#endif
 
 #include "tests/support/testing.h"
 
@@ -67,6 +69,7 @@ TEST(HostExchange, DlpackSaysThatItsHeaderHasNoVersionedForm) {
 }
 #endif
 
+#if __has_include(<Eigen/Core>)
 template <class Dense>
 concept Wraps = requires(Dense&& dense) { from_eigen(std::forward<Dense>(dense)); };
 static_assert(Wraps<Eigen::MatrixXd&> && !Wraps<Eigen::MatrixXd>, "a temporary would dangle");
@@ -83,6 +86,7 @@ TEST(HostExchange, EigenViewsGoBothWays) {
   EXPECT_EQ(to_eigen<double>(select(x, 1, 1)).sum(), 7);
   EXPECT_ERROR("one or two axes", to_eigen<float>(zeros({1, 1, 1})));
 }
+#endif
 
 struct AddScaled {
   int64_t count;

@@ -1,4 +1,6 @@
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 #include <csignal>
 #include <random>
@@ -124,6 +126,7 @@ TEST_P(Files, KeepEveryDTypeAndName) {
   EXPECT_EQ(folder.read("one").substr(0, 65), fixture("npy/f4.npy").substr(0, 65));
 }
 
+#ifndef _WIN32
 // A file size limit stands in for a full disk, and its signal for a kill in mid-write.
 TEST(HostFilesDeathTest, AFailedSaveLeavesTheOldFileWhole) {
   GTEST_FLAG_SET(death_test_style, "fast");
@@ -131,7 +134,7 @@ TEST(HostFilesDeathTest, AFailedSaveLeavesTheOldFileWhole) {
   save_safetensors(folder / "old", {{"a", ones({3})}});
   const std::string before = folder.read("old");
   const NamedTensors large{{"a", ones({20000})}};
-  const auto save_under_limit = [&](sighandler_t handler) {
+  const auto save_under_limit = [&](void (*handler)(int)) {
     const rlimit limit{4096, 4096}, no_core{0, 0};
     setrlimit(RLIMIT_FSIZE, &limit);
     setrlimit(RLIMIT_CORE, &no_core);
@@ -151,14 +154,22 @@ TEST(HostFilesDeathTest, AFailedSaveLeavesTheOldFileWhole) {
   EXPECT_EQ(files(), 2);
   save_npy(folder / std::string(255, 'n'), ones({1}));
   EXPECT_EQ(files(), 3);
-  {
-    const auto save = [&] {
-      for (int i = 0; i < 20; ++i) save_safetensors(folder / "old", large);
-    };
-    const std::jthread first(save), second(save), third(save);
-  }
+  save_safetensors(folder / "old", large);
   EXPECT_EQ(files(), 2);
-  EXPECT_EQ(load_safetensors(folder / "old").size(), large.size());
+}
+#endif
+
+TEST(HostFiles, WritersOfOneFileLeaveItWhole) {
+  const ScratchFolder folder;
+  const std::filesystem::path path = folder / "" / u8"gr\u00F6\u00DFe \u97F3";
+  const auto save = [&] {
+    for (int i = 0; i < 20; ++i) save_safetensors(path, {{"a", ones({20000})}});
+  };
+  std::thread writers[] = {std::thread(save), std::thread(save), std::thread(save)};
+  for (std::thread& writer : writers) writer.join();
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / ""), {}), 1);
+  EXPECT_TRUE(holds(sum(load_safetensors(path).at("a")), {20000}));
+  EXPECT_ERROR("e \xE9\x9F\xB3", load_npy(path));
 }
 
 // What fixtures/checkpoint-0.1.safetensors holds: this run after five steps.

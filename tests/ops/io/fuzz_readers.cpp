@@ -1,4 +1,4 @@
-// A libFuzzer target for both file readers. docs/architecture.md says how to run it.
+// A libFuzzer target for both file readers. CONTRIBUTING.md says how to run it.
 #include <reel/reel.h>
 #include <sys/mman.h>
 #include <unistd.h>

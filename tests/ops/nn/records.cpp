@@ -50,7 +50,7 @@ Array layer_norm_of(const Arrays& in) {
       average += x({i[0], k}) / Real(x.shape[1]);
       square += std::norm(x({i[0], k})) / x.shape[1];
     }
-    return (x(i) - average) / std::sqrt(square - std::norm(average) + 1e-5L) * weight(i) + bias(i);
+    return (x(i) - average) / std::sqrt(square - std::norm(average) + 1e-5_r) * weight(i) + bias(i);
   });
 }
 
@@ -68,7 +68,7 @@ Array norms_of(const Arrays& in) {
       average += value / (width * length);
       square += value * value / (width * length);
     });
-    return ((x(i) - average) / std::sqrt(square - average * average + 1e-5L) + Real(1)) *
+    return ((x(i) - average) / std::sqrt(square - average * average + 1e-5_r) + Real(1)) *
            in[0]({i[1]});
   });
 }

@@ -14,7 +14,7 @@ struct RunningOp {
   Real (*of)(std::vector<Real>& window);
 };
 
-inline Real total_of(std::vector<Real>& x) { return std::accumulate(x.begin(), x.end(), 0.0L); }
+inline Real total_of(std::vector<Real>& x) { return std::accumulate(x.begin(), x.end(), 0.0_r); }
 inline Real mean_of(std::vector<Real>& x) { return total_of(x) / static_cast<Real>(x.size()); }
 inline Real mean_square_about(std::vector<Real>& x, Real centre) {
   for (Real& value : x) value = (value - centre) * (value - centre);

@@ -1,5 +1,7 @@
+#ifdef __linux__
 #include <sys/resource.h>
 #include <unistd.h>
+#endif
 
 #include <fstream>
 #include <numbers>
@@ -71,7 +73,8 @@ TEST(HostTransforms, ThreadsPlanAtOnce) {
   }
 }
 
-#ifndef REEL_TEST_SANITIZED  // Sanitizers need address space of their own.
+// Sanitizers and QEMU need address space of their own.
+#if defined(__linux__) && !defined(REEL_TEST_SANITIZED) && !defined(REEL_TEST_ON_QEMU)
 TEST(HostTransforms, AnFftThatRunsOutOfMemoryThrows) {
   const auto transform_with_more_and_more_room = [](int64_t size) {
     set_num_threads(1);

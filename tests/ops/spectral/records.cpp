@@ -5,7 +5,7 @@
 namespace reel::test {
 namespace {
 
-Number turned(Real turns) { return std::polar(1.0L, 2 * std::numbers::pi_v<Real> * turns); }
+Number turned(Real turns) { return std::polar(1.0_r, 2 * std::numbers::pi_v<Real> * turns); }
 
 // `count` bins of a transform of `size` along an axis.
 Array dft(const Array& x, int axis, int64_t size, int64_t count, int sign) {

@@ -28,7 +28,7 @@ OpRecord stretching(const char* name, int64_t length, InterpolateOptions options
               if (options.interpolation == Interpolation::Nearest)
                 return in[0]({i[0], i[1] * size / length});
               const Real place = options.align_corners ? Real(i[1]) * (size - 1) / (length - 1)
-                                                       : (i[1] + 0.5L) * size / length - 0.5L;
+                                                       : (i[1] + 0.5_r) * size / length - 0.5_r;
               return lagrange_at(in[0], i[0], place,
                                  options.interpolation == Interpolation::Cubic ? 4 : 2);
             });
@@ -50,7 +50,7 @@ OpRecord resampling(int64_t up, int64_t down) {
     if (std::abs(i) > reach) return 0;
     const Real angle = std::numbers::pi_v<Real> * i / lobe;
     return (i == 0 ? 1 : std::sin(angle) / angle) *
-           std::cyl_bessel_il(0, 5 * std::sqrt(1 - Real(i) * i / reach / reach));
+           bessel_i0(5 * std::sqrt(1 - Real(i) * i / reach / reach));
   };
   return {"resample_" + std::to_string(up) + "_" + std::to_string(down),
           [=](const Tensors& in) { return resample(in[0], 2 * up, 2 * down); },

@@ -1,4 +1,4 @@
-// A model's weights by name, and layers that hold theirs. docs/training.md shows them in a loop.
+// A model's weights by name, and layers that hold theirs. docs/tutorial.md shows them in a loop.
 #pragma once
 
 #include <reel/ops/convolution.h>
