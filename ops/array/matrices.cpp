@@ -11,6 +11,8 @@
 #include "autograd/tape/arithmetic.h"
 #include "autograd/tape/taping.h"
 #include "core/launch/launch.h"
+#include "core/program/recorder.h"
+
 #include "core/tensor/copy.h"
 #include "kernels/linear/gemm/gemm.h"
 #include "ops/arguments.h"
@@ -82,8 +84,10 @@ Tensor product_of(const Tensor& a, const Tensor& b, GradientFactor gradient) {
   const int64_t rows = a.shape()[-2], depth = a.shape()[-1], columns = b.shape()[-1];
   shape.push_back(rows);
   shape.push_back(columns);
-  // An outer product is a broadcast one, which a graph can fuse.
-  if (depth == 1) {
+    // An outer product is a broadcast one, which the CPU fuses. A scan must see the product, since it
+  // gathers those of all its steps into one.
+  const Recorder* recorder = Recorder::current();
+  if (depth == 1 && !a.device().is_cuda() && (recorder == nullptr || !recorder->is_of_cell())) {
     if (gradient == GradientFactor::Neither) return map<fn::Multiply>(a.dtype(), {a, b});
     return gradient == GradientFactor::A ? chain(a, b) : chain(b, a);
   }
