@@ -84,7 +84,7 @@ Tensor product_of(const Tensor& a, const Tensor& b, GradientFactor gradient) {
   const int64_t rows = a.shape()[-2], depth = a.shape()[-1], columns = b.shape()[-1];
   shape.push_back(rows);
   shape.push_back(columns);
-    // An outer product is a broadcast one, which the CPU fuses. A scan must see the product, since it
+  // An outer product is a broadcast one, which the CPU fuses. A scan must see the product, since it
   // gathers those of all its steps into one.
   const Recorder* recorder = Recorder::current();
   if (depth == 1 && !a.device().is_cuda() && (recorder == nullptr || !recorder->is_of_cell())) {

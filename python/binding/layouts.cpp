@@ -175,7 +175,7 @@ class Recurrent : public Layout {
   explicit Recurrent(bool has_cell) : has_cell_(has_cell) {}
 
   std::vector<Sizes> shapes(const SymbolicCall& call) const override {
-    const Size batch = call.size(0, -3), units = call.size(2, -1);
+    const Size &batch = call.size(0, -3), &units = call.size(2, -1);
     return {{batch, call.size(0, -2), units},
             has_cell_ ? Sizes{2, batch, units} : Sizes{batch, units}};
   }
@@ -245,14 +245,14 @@ class OneSection : public Layout {
 
 Size windows_of(const SymbolicCall& c) {
   const int64_t axis = c.options[1].fixed();
-  const Size length = c.size(0, axis < 0 ? axis : axis - std::ssize(c.shapes[0]));
+  const Size& length = c.size(0, axis < 0 ? axis : axis - std::ssize(c.shapes[0]));
   // Whether there is a min_count decides the dtype for integers.
   static_cast<void>(nanobind::bool_(c.options[4].object()));
   return c.choice<Window>(2) == Window::Valid ? larger(0, length - c.options[0] + 1) : length;
 }
 
 Size convolved_length(const SymbolicCall& c) {
-  const Size length = c.size(0, -1), taps = c.size(1, -1);
+  const Size &length = c.size(0, -1), &taps = c.size(1, -1);
   if (c.choice<Mode>(0) == Mode::Valid) return larger(length - taps, taps - length) + 1;
   return c.choice<Mode>(0) == Mode::Full ? length + taps - 1 : length;
 }

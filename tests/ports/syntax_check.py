@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""check.py ZIG COMPILE_COMMANDS: reads each source as a compiler for macOS or Windows would."""
+"""Given Zig and a compile_commands.json, reads each source as for macOS or Windows."""
 
 import json
 import os
@@ -27,7 +27,7 @@ def errors_in(job: tuple[list[str], dict[str, str]]) -> str:
     words = shlex.split(entry["command"])
     flags = [each for each in words if each.startswith(("-I", "-D", "-W", "-std"))]
     # The libraries' headers are the same on every system.
-    flags += ["-idirafter", "/usr/include", "-Werror", "-fsyntax-only"]
+    flags += ["-idirafter", "/usr/include", "-Werror", "-fsyntax-only", "-DHWY_COMPILE_ONLY_STATIC"]
     done = subprocess.run([*compiler, *flags, entry["file"]], capture_output=True, text=True)
     return f"{compiler[2]}, {entry['file']}:\n{done.stderr}" if done.returncode else ""
 
