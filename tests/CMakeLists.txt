@@ -18,12 +18,12 @@ function(reel_add_test_program name)
   reel_use_jthread(${name})
 endfunction()
 
-# Adds the tests of reel_tests that match `filter`, in two halves that can run side by side.
+# Adds the tests of reel_tests that match `filter`, in parts that can run side by side.
 function(reel_add_suite name filter)
-  foreach(half 0 1)
-    add_test(NAME ${name}_${half} COMMAND reel_tests --gtest_filter=${filter} --gtest_brief=1)
-    set_tests_properties(${name}_${half} PROPERTIES
-      ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${half};REEL_CUDA_CACHE=${CMAKE_CURRENT_BINARY_DIR}/kernels;${ARGN}"
+  foreach(part RANGE 3)
+    add_test(NAME ${name}_${part} COMMAND reel_tests --gtest_filter=${filter} --gtest_brief=1)
+    set_tests_properties(${name}_${part} PROPERTIES
+      ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${part};REEL_CUDA_CACHE=${CMAKE_CURRENT_BINARY_DIR}/kernels;${ARGN}"
       SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests.\n. +SKIPPED . [0-9]+ tests.\n$")
   endforeach()
 endfunction()

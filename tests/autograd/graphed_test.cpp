@@ -350,8 +350,8 @@ TEST(HostGraphs, AMillionReplaysKeepMemoryFlat) {
   for (int i = 0; i < 1000; ++i) step(one);
   const MemoryStats before = memory_stats(Device::cpu());
   const size_t heap = bytes_on_heap();
-  for (int i = 1000; i < 1'000'000; ++i) step(one);
-  EXPECT_TRUE(holds(total, {1e6}));
+  for (int i = 1000; i < kManyTimes; ++i) step(one);
+  EXPECT_TRUE(holds(total, {kManyTimes}));
   EXPECT_EQ(memory_stats(Device::cpu()).system_allocations, before.system_allocations);
   EXPECT_EQ(memory_stats(Device::cpu()).live_bytes, before.live_bytes);
   EXPECT_LE(bytes_on_heap(), heap + 65536);

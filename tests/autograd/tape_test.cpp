@@ -259,9 +259,9 @@ TEST(HostTaping, SurvivesAMillionOps) {
   const Tensor w = parameter(tensor({0.0}));
   Tape tape;
   Tensor total = w;
-  for (int i = 0; i < 1'000'000; ++i) total = total + w;
+  for (int i = 0; i < kManyTimes; ++i) total = total + w;
   tape.backward(total);
-  EXPECT_TRUE(holds(w.grad(), {1'000'001}));
+  EXPECT_TRUE(holds(w.grad(), {kManyTimes + 1}));
 }
 
 }  // namespace

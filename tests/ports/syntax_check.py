@@ -19,7 +19,13 @@ def compiler_for(target: str) -> list[str]:
     said = subprocess.run(probe, capture_output=True, text=True, check=True).stderr
     flags = re.findall(r" (-isystem|-D) (\S+)", said)
     triple = re.findall(r" -triple (\S+)", said)[0]
-    return [zig, "clang", f"--target={triple}", "-nostdinc", *["".join(each) for each in flags]]
+    compiler = [zig, "clang", f"--target={triple}", "-nostdinc", *["".join(each) for each in flags]]
+    # Nearly every source includes this header, and reading it is half of the time.
+    headers = Path(__file__).parents[2] / "core/include"
+    parsed = str(Path(commands).with_name(f"{target}.pch"))
+    source = ["-std=c++20", f"-I{headers}", "-xc++-header", str(headers / "reel/core/tensor.h")]
+    subprocess.run([*compiler, *source, "-fpch-instantiate-templates", "-o", parsed], check=True)
+    return [*compiler, "-include-pch", parsed]
 
 
 def errors_in(job: tuple[list[str], dict[str, str]]) -> str:
@@ -27,7 +33,7 @@ def errors_in(job: tuple[list[str], dict[str, str]]) -> str:
     words = shlex.split(entry["command"])
     flags = [each for each in words if each.startswith(("-I", "-D", "-W", "-std"))]
     # The libraries' headers are the same on every system.
-    flags += ["-idirafter", "/usr/include", "-Werror", "-fsyntax-only", "-DHWY_COMPILE_ONLY_STATIC"]
+    flags += ["-idirafter", "/usr/include", "-Werror", "-fsyntax-only"]
     done = subprocess.run([*compiler, *flags, entry["file"]], capture_output=True, text=True)
     return f"{compiler[2]}, {entry['file']}:\n{done.stderr}" if done.returncode else ""
 

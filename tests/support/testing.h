@@ -63,6 +63,13 @@ constexpr bool kIsOnQemu = true;
 constexpr bool kIsOnQemu = false;
 #endif
 
+/// For endurance tests, which a sanitizer makes thirty times slower.
+#ifdef REEL_TEST_SANITIZED
+constexpr int kManyTimes = 100'000;
+#else
+constexpr int kManyTimes = 1'000'000;
+#endif
+
 /// A null value removes it.
 void set_environment(const char* name, const char* value);
 
