@@ -172,9 +172,7 @@ void World::all_reduce(const Tensors& tensors) const {
 void World::average_gradients(const Tensors& parameters) const {
   Tensors gradients;
   for (const Tensor& each : parameters) {
-    if (!is_parameter(each))
-      fail("average_gradients", "tensor ", gradients.size(),
-           " is not a parameter; make it with parameter()");
+    require_parameter("average_gradients", each, gradients.size());
     gradients.push_back(each.grad());
   }
   const Intent intent = intent_of(Call::AverageGradients, gradients, device());

@@ -131,10 +131,8 @@ Command Loop::command(Device device) const {
       use.strides = contiguous_strides(shape_);
       continue;
     }
-    for (int64_t axis = 0; axis < view->layout.rank; ++axis) {
-      use.shape.push_back(view->layout.sizes[axis]);
-      use.strides.push_back(view->layout.strides[0][axis]);
-    }
+    use.shape = view->layout.shape();
+    use.strides = view->layout.strides_of(0);
   }
 
   for (const Node& node : nodes_) {

@@ -61,6 +61,12 @@ bool is_taped(const Tensor& tensor) {
 
 bool is_parameter(const Tensor& tensor) { return impl_of(tensor).slot.gathered.defined(); }
 
+void require_parameter(const char* op, const Tensor& tensor, size_t place) {
+  if (!tensor.defined()) fail(op, "parameter ", place, " is an undefined tensor");
+  if (!is_parameter(tensor))
+    fail(op, "tensor ", place, " is not a parameter; make it with parameter()");
+}
+
 void tape(const char* op, const Tensors& inputs, const Tensors& outputs, Derivative derivative,
           Tangent tangent, bool is_view) {
   TapeEntries* entries = TapeEntries::current();

@@ -69,6 +69,8 @@ bool may_miss_a_tape();
 /// Whether an op on this tensor must call tape(): it is a parameter, watched, or computed from one.
 bool is_taped(const Tensor& tensor);
 bool is_parameter(const Tensor& tensor);
+/// For the tensor at that place in a list.
+void require_parameter(const char* op, const Tensor& tensor, size_t place);
 
 template <class... More>
 bool is_taped(const Tensor& tensor, const More&... more) {

@@ -60,6 +60,9 @@ struct Layout {
     return own;
   }
 
+  Shape shape() const { return std::vector(sizes, sizes + rank); }
+  Shape strides_of(int array) const { return std::vector(strides[array], strides[array] + rank); }
+
   bool operator==(const Layout&) const = default;
 
   REEL_HD int64_t inner_size() const { return sizes[rank - 1]; }

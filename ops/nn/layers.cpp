@@ -50,7 +50,7 @@ Tensor pulls_of(const Tensor& g, const Tensor& y, int axis, const Tensor& rest,
 
 // A confident class is the origin, or its own difference from the mean would cancel.
 Tensor less_its_mean(const Tensor& x, const Tensor& probabilities, int axis) {
-  const Tensor shifted = x - sum(where(probabilities > 0.6, x, 0), axis, true);
+  const Tensor shifted = x - sum(where(probabilities > fn::kConfident, x, 0), axis, true);
   return shifted - sum(shifted * probabilities, axis, true);
 }
 

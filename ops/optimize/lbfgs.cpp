@@ -268,9 +268,7 @@ void check_fitted(const Tensors& parameters) {
   if (parameters.empty()) fail("lbfgs", "needs at least one parameter");
   std::set<const TensorImpl*> seen;
   for (const Tensor& each : parameters) {
-    require_defined("lbfgs", "a parameter", each);
-    if (!is_parameter(each))
-      fail("lbfgs", "tensor ", seen.size(), " is not a parameter; use parameter()");
+    require_parameter("lbfgs", each, seen.size());
     if (!seen.insert(&impl_of(each)).second)
       fail("lbfgs", "parameter ", seen.size(), " is given twice");
     require_same_device("lbfgs", parameters[0], each);

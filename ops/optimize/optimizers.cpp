@@ -76,9 +76,7 @@ std::vector<OptimizerGroup> checked(const char* op,
   for (const auto& group : groups) {
     if (group.parameters.empty()) fail(op, "needs at least one parameter in each group");
     for (const Tensor& tensor : group.parameters) {
-      if (!tensor.defined()) fail(op, "parameter ", seen.size(), " is an undefined tensor");
-      if (!is_parameter(tensor))
-        fail(op, "tensor ", seen.size(), " is not a parameter; make it with parameter()");
+      require_parameter(op, tensor, seen.size());
       if (!seen.insert(&impl_of(tensor)).second)
         fail(op, "parameter ", seen.size(), " is given twice");
       require_same_device(op, group.parameters[0], tensor);
@@ -98,9 +96,7 @@ Tensors gradients_of(const char* op, const Tensors& parameters) {
   Tensors gradients;
   std::set<const TensorImpl*> seen;
   for (const Tensor& tensor : parameters) {
-    if (!tensor.defined()) fail(op, "parameter ", seen.size(), " is an undefined tensor");
-    if (!is_parameter(tensor))
-      fail(op, "tensor ", seen.size(), " is not a parameter; make it with parameter()");
+    require_parameter(op, tensor, seen.size());
     if (seen.insert(&impl_of(tensor)).second) gradients.push_back(tensor.grad());
   }
   return gradients;

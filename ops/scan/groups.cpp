@@ -109,12 +109,7 @@ class GroupCutter {
   }
 
   static Layout<1> without_axes_of_one(const Layout<1>& layout) {
-    Shape sizes, strides;
-    for (int64_t axis = 0; axis < layout.rank; ++axis) {
-      sizes.push_back(layout.sizes[axis]);
-      strides.push_back(layout.strides[0][axis]);
-    }
-    return {sizes, {strides}};
+    return {layout.shape(), {layout.strides_of(0)}};
   }
 
   int add(int number, int part) {

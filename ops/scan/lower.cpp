@@ -140,12 +140,8 @@ class Lowering {
   bool is_constant(const BufferAccess& use) const { return steps_.memory[use.buffer].defined(); }
 
   Tensor constant_at(const BufferAccess& use, const Layout<1>& layout) const {
-    Shape shape, strides;
-    for (int64_t axis = 0; axis < layout.rank; ++axis) {
-      shape.push_back(layout.sizes[axis]);
-      strides.push_back(layout.strides[0][axis]);
-    }
-    return view_into(steps_.memory[use.buffer], shape, strides, use.byte_offset, use.dtype);
+    return view_into(steps_.memory[use.buffer], layout.shape(), layout.strides_of(0),
+                     use.byte_offset, use.dtype);
   }
 
   CellElements elements_at(const BufferAccess& use, const Layout<1>& layout) {
@@ -261,11 +257,7 @@ class Lowering {
     const GemmShape& shape = gemm.shape;
     const auto matrices = [&](int operand, int64_t rows, int64_t row_stride, int64_t columns,
                               int64_t column_stride) {
-      Shape sizes, strides;
-      for (int64_t axis = 0; axis < shape.batches.rank; ++axis) {
-        sizes.push_back(shape.batches.sizes[axis]);
-        strides.push_back(shape.batches.strides[operand][axis]);
-      }
+      const Shape sizes = shape.batches.shape(), strides = shape.batches.strides_of(operand);
       return Layout<1>(with_axis(with_axis(sizes, -1, rows), -1, columns),
                        {with_axis(with_axis(strides, -1, row_stride), -1, column_stride)});
     };

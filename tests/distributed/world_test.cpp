@@ -170,6 +170,7 @@ TEST_F(Worlds, RefuseBadInputBeforeSendingAnything) {
     EXPECT_ERROR("cannot add up Bool", world.all_reduce({x, x > 0}));
     EXPECT_ERROR("share memory", world.all_reduce({broadcast_to(x, {2})}));
     EXPECT_ERROR("tensor 0 is not a parameter", world.average_gradients({x}));
+    EXPECT_ERROR("parameter 0 is an undefined tensor", world.average_gradients({Tensor()}));
   }
   if (size > 1 && !world.device().is_cuda()) {
     EXPECT_ERROR("all_reduce waits for other processes",

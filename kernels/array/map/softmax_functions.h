@@ -22,9 +22,10 @@ struct PowerBelowPeak {
 };
 
 // Both limits are well above a half, so at most one class in a row passes.
+constexpr double kConfident = 0.6;
 template <class T>
 REEL_HD bool is_confident(T probability) {
-  return probability > T(0.6);
+  return probability > T(kConfident);
 }
 template <class T>
 REEL_HD bool is_confident_log(T log_probability) {
