@@ -1,5 +1,7 @@
 // What depends on nothing, such as a window or a resampler's taps, is computed here once. A short
 // block would otherwise spend most of its time on that.
+#include <utility>
+
 #include "autograd/compiler/compiler.h"
 #include "core/program/passes.h"
 #include "core/program/uses.h"

@@ -1,5 +1,7 @@
 // An addition that alone reads a convolution's result becomes that convolution, which adds as it
 // stores. The first one is then dead.
+#include <optional>
+
 #include "autograd/compiler/compiler.h"
 #include "core/program/uses.h"
 #include "kernels/array/map/map.h"

@@ -1,6 +1,8 @@
 // Running a traced cell along time. Nothing here is taped.
 #pragma once
 
+#include <optional>
+
 #include "core/program/program.h"
 
 namespace reel::detail {

@@ -1,4 +1,6 @@
 // Runs one group of rows through all of time, in one worker's memory.
+#include <utility>
+
 #include "core/launch/parallel.h"
 #include "core/platform/flush_subnormals.h"
 #include "kernels/array/scan/cpu_plan.h"
