@@ -22,7 +22,7 @@ struct PowerBelowPeak {
 };
 
 // Both limits are well above a half, so at most one class in a row passes.
-constexpr double kConfident = 0.6;
+[[maybe_unused]] constexpr double kConfident = 0.6;
 template <class T>
 REEL_HD bool is_confident(T probability) {
   return probability > T(kConfident);
