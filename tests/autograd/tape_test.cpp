@@ -142,14 +142,14 @@ TEST_P(Taping, SeesViewsThatWereMadeBeforeIt) {
       [&] { return slice(z, 0, 2, 2); },
   };
   for (const auto& make_view : views) {
-    const auto gradient_of = [&](const std::function<Tensor()>& view) {
+    const auto gradient_through = [&](const std::function<Tensor()>& view) {
       Tape tape;
       return tape.grad(sum(abs(exp(view()))), {z})[0];
     };
-    const Tensor before = make_view(), expected = gradient_of(make_view);
-    EXPECT_TRUE(close(gradient_of([&] { return Tensor(before); }), expected, 1e-15));
+    const Tensor before = make_view(), expected = gradient_through(make_view);
+    EXPECT_TRUE(close(gradient_through([&] { return Tensor(before); }), expected, 1e-15));
     const auto step =
-        graphed([&](const Tensor& view) { return gradient_of([&] { return view; }); });
+        graphed([&](const Tensor& view) { return gradient_through([&] { return view; }); });
     for (int call = 0; call < 2; ++call) EXPECT_TRUE(close(step(make_view()), expected, 1e-15));
     EXPECT_EQ(step.stats().graphs_built, 1);
   }

@@ -94,6 +94,13 @@ AssertionResult throws(const std::function<void()>& action, const std::string& t
   return AssertionFailure() << "nothing was thrown; expected \"" << text << '"';
 }
 
+Tensor gradient_of(const std::function<Tensor(const Tensor&)>& op, const Tensor& x,
+                   const Tensor& g) {
+  Tape tape;
+  const Tensor leaf = tape.watch(x), y = op(leaf);
+  return tape.grad(y, {leaf}, g.defined() ? g : ones_like(y))[0];
+}
+
 Tensors gradients_of_sum(const Function& f, Tensors inputs) {
   Tape tape;
   for (Tensor& input : inputs) input = tape.watch(input);

@@ -56,6 +56,9 @@ class OnEachDevice : public DeviceTest, public ::testing::WithParamInterface<con
   EXPECT_EXIT(([&] { __VA_ARGS__; }(), std::_Exit(0)), ::testing::ExitedWithCode(0), pattern)
 
 Tensors gradients_of_sum(const Function& f, Tensors inputs);
+/// Without g, it is the gradient of the sum.
+Tensor gradient_of(const std::function<Tensor(const Tensor&)>& op, const Tensor& x,
+                   const Tensor& g = {});
 
 #ifdef REEL_TEST_ON_QEMU
 constexpr bool kIsOnQemu = true;
