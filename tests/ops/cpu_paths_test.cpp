@@ -61,10 +61,11 @@ TEST(CpuPaths, SmallProductsKeepAZeroGradientZero) {
   }
 }
 
-TEST(CpuPaths, SystemsSideBySideEachTakeTheirOwnPivots) {
+TEST(CpuPaths, SystemsInLanesOrInBlocksEachTakeTheirOwnPivots) {
   manual_seed(2);
   for (const DType dtype : {DType::Float64, DType::Complex128, DType::Float32, DType::Complex64}) {
-    for (const auto& [size, columns] : {std::pair{1, 1}, {3, 2}, {8, 1}, {16, 16}}) {
+    for (const auto& [size, columns] :
+         {std::pair{1, 1}, {3, 2}, {8, 1}, {16, 16}, {17, 1}, {38, 19}}) {
       // A permutation for each, so that the condition is good and no diagonal will do.
       const Tensor a =
           roll(broadcast_to(eye(size, {dtype}), {21, size, size}), arange(21, {DType::Int64}), 1) +

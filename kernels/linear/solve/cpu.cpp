@@ -1,5 +1,6 @@
 // Vectors run along the rows, whose real and imaginary parts lie apart. The columns are eliminated
-// a vector's width at a time, and the rest of each row then takes all those steps in registers.
+// a vector's width at a time within a block of them. The rest of each row then takes all the
+// block's steps in registers, in the same order, so the blocks change no bit.
 #include "kernels/linear/solve/solve.h"
 
 #define HWY_TARGET_INCLUDE "kernels/linear/solve/cpu.cpp"
@@ -36,11 +37,14 @@ class System {
 
   // Leaves the upper triangle in place, and minus the multipliers below it.
   void eliminate() {
-    for (int64_t first = 0; first < size_; first += kLanes) {
-      const int64_t last = std::min(size_, first + kLanes);
-      for (int64_t k = first; k < last; ++k) eliminate_in_panel(first, k);
-      for (int64_t i = first + 1; i < size_; ++i)
-        add_rows(i, first, std::min(i, last), first + kLanes);
+    for (int64_t block = 0; block < size_; block += kBlock) {
+      const int64_t end = std::min(size_, block + kBlock), rest = round_up(end, kLanes);
+      for (int64_t first = block; first < end; first += kLanes) {
+        const int64_t last = std::min(end, first + kLanes);
+        for (int64_t k = first; k < last; ++k) eliminate_in_panel(first, k);
+        take_steps(first, last, first + kLanes, rest);
+      }
+      take_steps(block, end, rest, width_);
     }
   }
 
@@ -58,7 +62,7 @@ class System {
   void substitute(T* x, int64_t stride) {
     for (int64_t i = size_ - 1; i >= 0; --i) {
       const Wide factor = Wide(-1) / at(i, i);
-      add_rows(i, i + 1, size_, start_);
+      add_rows(i, i + 1, size_, start_, width_);
       for (int64_t j = start_; j < width_; j += kLanes)
         store(i, j, vector_at(i, j).times(all(factor)));
       for (int64_t j = start_; j < width_; ++j) x[i * stride + j - start_] = convert<T>(-at(i, j));
@@ -66,6 +70,9 @@ class System {
   }
 
  private:
+  static constexpr int64_t kBlock = 16;
+  static constexpr int kRowsTogether = kIsComplex<Wide> ? 1 : 3;  // as many as fill the registers
+
   HWY_INLINE Wide at(int64_t i, int64_t j) const {
     if constexpr (kIsComplex<Wide>) {
       return {rows_[i][j], rows_[i][pitch_ + j]};
@@ -122,23 +129,47 @@ class System {
     }
   }
 
-  // From column j on, adds row k times entry k of row i to that row, for each k in [begin, end).
-  template <int kVectors = 4>
-  HWY_INLINE void add_rows(int64_t i, int64_t begin, int64_t end, int64_t j) {
-    for (; j + (kVectors - 1) * kLanes < width_; j += kVectors * kLanes)
-      add_vectors(i, begin, end, j, std::make_index_sequence<kVectors>());
-    if constexpr (kVectors > 1) add_rows<1>(i, begin, end, j);
+  // Gives columns [j, stop) the steps of the pivots [begin, end).
+  void take_steps(int64_t begin, int64_t end, int64_t j, int64_t stop) {
+    for (int64_t i = begin + 1; i < size_ && j < stop;) {
+      if (i < end || i + kRowsTogether > size_) {
+        add_rows(i, begin, std::min(i, end), j, stop);
+        ++i;
+      } else {
+        add_rows<kRowsTogether>(i, begin, end, j, stop);
+        i += kRowsTogether;
+      }
+    }
   }
 
-  template <size_t... kVector>
-  HWY_INLINE void add_vectors(int64_t i, int64_t begin, int64_t end, int64_t j,
-                              std::index_sequence<kVector...> /*vectors*/) {
-    Pack<Wide> sums[] = {vector_at(i, j + kVector * kLanes)...};
+  // In columns [j, stop), adds row k times entry k of row i to that row, for each k in [begin,
+  // end). It does the same for the rows after i, up to kRows.
+  template <int kRows = 1, int kVectors = 4>
+  HWY_INLINE void add_rows(int64_t i, int64_t begin, int64_t end, int64_t j, int64_t stop) {
+    for (; j + (kVectors - 1) * kLanes < stop; j += kVectors * kLanes)
+      add_vectors<kRows, kVectors>(i, begin, end, j);
+    if constexpr (kVectors > 1) add_rows<kRows, 1>(i, begin, end, j, stop);
+  }
+
+  template <int kRows, int kVectors>
+  HWY_INLINE void add_vectors(int64_t i, int64_t begin, int64_t end, int64_t j) {
+    Pack<Wide> sums[kRows * kVectors];
+    REEL_SIMD_UNROLL
+    for (int n = 0; n < kRows * kVectors; ++n)
+      sums[n] = vector_at(i + n % kRows, j + n / kRows * kLanes);
     for (int64_t k = begin; k < end; ++k) {
-      const Pack<Wide> factor = all(at(i, k));
-      ((sums[kVector] = sums[kVector].plus(factor, vector_at(k, j + kVector * kLanes))), ...);
+      REEL_SIMD_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        Pack<Wide> pivot_row = vector_at(k, j + v * kLanes);
+        if constexpr (kRows > 1) REEL_KEEP_IN_REGISTER(pivot_row.re);
+        REEL_SIMD_UNROLL
+        for (int row = 0; row < kRows; ++row)
+          sums[v * kRows + row] = sums[v * kRows + row].plus(all(at(i + row, k)), pivot_row);
+      }
     }
-    (store(i, j + kVector * kLanes, sums[kVector]), ...);
+    REEL_SIMD_UNROLL
+    for (int n = 0; n < kRows * kVectors; ++n)
+      store(i + n % kRows, j + n / kRows * kLanes, sums[n]);
   }
 
   int64_t size_, pitch_;
