@@ -162,8 +162,9 @@ HWY_INLINE bool multiply_tile(const SmallProduct& product, int64_t row, int64_t 
   for (int64_t left = product.length; left > 0; --left, a += a_step, b += inner) {
     REEL_SIMD_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      right[v] = hn::LoadU(d, b + v * kLanes);
-      REEL_KEEP_IN_REGISTER(right[v]);
+      auto loaded = hn::LoadU(d, b + v * kLanes);
+      REEL_KEEP_IN_REGISTER(loaded);  // an element of an array would also be stored
+      right[v] = loaded;
     }
     REEL_SIMD_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {

@@ -35,7 +35,11 @@ HWY_INLINE void add_block(const ConvTerms<T>& terms, int64_t first, const Gradie
   for (int64_t t = 0; t < g.count; t += kLanes) {
     V x[kTerms];
     REEL_SIMD_UNROLL
-    for (int i = 0; i < kTerms; ++i) x[i] = hn::LoadU(d, samples[i] + t);
+    for (int i = 0; i < kTerms; ++i) {
+      V loaded = hn::LoadU(d, samples[i] + t);
+      if constexpr (kOutputs > 1) REEL_KEEP_IN_REGISTER(loaded);
+      x[i] = loaded;
+    }
     REEL_SIMD_UNROLL
     for (int o = 0; o < kOutputs; ++o) {
       V gradient = hn::LoadU(d, g.first + o * g.pitch + t);
