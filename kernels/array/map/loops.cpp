@@ -27,23 +27,40 @@ struct Source {
   HWY_INLINE const Stored<T>* at(int64_t index) const { return data + (index & mask); }
 };
 
-template <class D, class T>
+// Turns two vectors of complex numbers into their real and their imaginary parts, or back. No
+// element moves far, which is quick but mixes their order. So it suits maps that are all complex.
+template <class V>
+HWY_INLINE void swap_parts(V& first, V& second) {
+  const V evens = hn::OddEven(hn::DupEven(second), first);
+  second = hn::OddEven(second, hn::DupOdd(first));
+  first = evens;
+}
+
+template <bool kInOrder = true, class D, class T>
 HWY_INLINE auto load_lanes(D d, const T* from) {
-  if constexpr (kIsComplex<T>) {
+  if constexpr (!kIsComplex<T>) {
+    return hn::LoadU(d, from);
+  } else if constexpr (kInOrder) {
     math::Parts<hn::Vec<D>> z{hn::Zero(d), hn::Zero(d)};
     hn::LoadInterleaved2(d, &from->re, z.re, z.im);
     return z;
   } else {
-    return hn::LoadU(d, from);
+    math::Parts<hn::Vec<D>> z{hn::LoadU(d, &from->re), hn::LoadU(d, &from->re + hn::MaxLanes(d))};
+    swap_parts(z.re, z.im);
+    return z;
   }
 }
 
-template <class V, class D, class T>
+template <bool kInOrder, class V, class D, class T>
 HWY_INLINE void store_lanes(V values, D d, T* to) {
-  if constexpr (kIsComplex<T>) {
+  if constexpr (!kIsComplex<T>) {
+    hn::StoreU(values, d, to);
+  } else if constexpr (kInOrder) {
     hn::StoreInterleaved2(values.re, values.im, d, &to->re);
   } else {
-    hn::StoreU(values, d, to);
+    swap_parts(values.re, values.im);
+    hn::StoreU(values.re, d, &to->re);
+    hn::StoreU(values.im, d, &to->re + hn::MaxLanes(d));
   }
 }
 
@@ -76,8 +93,9 @@ HWY_NOINLINE void map_outside_range(Result* y, int64_t count, Sources... x) {
 }
 
 // For at least one vector. The last overlaps the one before.
-template <class Function, class T, class Result, class... Sources>
-HWY_NOINLINE void map_vectors(Result* y, int64_t count, Sources... x) {
+template <class Function, class T, class Result, class... Inputs>
+HWY_NOINLINE void map_vectors(Result* y, int64_t count, Source<Inputs>... x) {
+  constexpr bool kInOrder = !(kIsComplex<Result> && ... && kIsComplex<Inputs>);
   using Version = Vectorised<Function, kIsComplex<T>>;
   constexpr bool kHasRange = !std::is_base_of_v<Everywhere, Version>;
   const hn::ScalableTag<RealOf<T>> d;
@@ -86,8 +104,9 @@ HWY_NOINLINE void map_vectors(Result* y, int64_t count, Sources... x) {
   for (int64_t done = 0; done < count; done += kLanes) {
     const int64_t i = std::min(done, count - kLanes);
     if constexpr (kHasRange)
-      always_holds = hn::And(always_holds, is_in_range<Version>(d, load_lanes(d, x.at(i))...));
-    store_lanes(Version::value(d, load_lanes(d, x.at(i))...), d, y + i);
+      always_holds =
+          hn::And(always_holds, is_in_range<Version>(d, load_lanes<kInOrder>(d, x.at(i))...));
+    store_lanes<kInOrder>(Version::value(d, load_lanes<kInOrder>(d, x.at(i))...), d, y + i);
   }
   if constexpr (kHasRange) {
     if (HWY_UNLIKELY(!hn::AllTrue(d, always_holds))) map_outside_range<Function, T>(y, count, x...);

@@ -158,6 +158,7 @@ REEL_ON_VECTORS(true, Gradient<fn::Exp>, Everywhere, (D d, V g, V y), math::chai
 REEL_ON_VECTORS(true, Log, ModerateMagnitude, (D d, V z), math::log(d, z));
 REEL_ON_VECTORS(true, Sqrt, ModerateMagnitude, (D d, V z), math::sqrt(d, z));
 REEL_ON_VECTORS(true, Angle, Everywhere, (D d, V z), math::atan2(d, z.im, z.re));
+REEL_ON_VECTORS(true, SquaredMagnitude, Everywhere, (D, V z), z.re * z.re + z.im * z.im);
 REEL_ON_VECTORS(true, Magnitude, ModerateMagnitudeOrZero, (D, V z), math::magnitude(z));
 REEL_ON_VECTORS(true, MagnitudeGradient, ModerateMagnitudeOrZero, (D d, V g, math::Parts<V> z),
                 math::along(d, z, g));
