@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/support/cpu/targets.h"
 
@@ -93,11 +94,22 @@ HWY_INLINE auto load_first(D d, const T* from, int64_t count) {
 #endif
 }
 
+/// In pieces of ever half the size, since AVX2's masked stores are very slow on AMD's processors.
 template <class D, class V, class T>
 HWY_INLINE void store_first(V vector, D d, T* to, int64_t count) {
-  T lanes[hn::MaxLanes(d)];
+  constexpr int64_t kCount = hn::MaxLanes(d);
+  if (count >= kCount) return hn::StoreU(vector, d, to);
+#if HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(vector, hn::FirstN(d, count), d, to);
+#else
+  T lanes[kCount];
   hn::StoreU(vector, d, lanes);
-  hn::SafeCopyN(std::min<int64_t>(count, hn::MaxLanes(d)), d, lanes, to);
+  REEL_SIMD_UNROLL
+  for (int64_t piece = kCount / 2; piece > 0; piece /= 2) {
+    const int64_t done = count & -2 * piece;
+    if ((count & piece) != 0) std::memcpy(to + done, lanes + done, piece * sizeof(T));
+  }
+#endif
 }
 
 }  // namespace reel::detail::HWY_NAMESPACE
