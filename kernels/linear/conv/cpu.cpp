@@ -185,16 +185,21 @@ class Convolver {
   void run(Share share) const {
     const ConvShape& shape = kernel_.shape;
     const int64_t in_phase = shape.batch * shape.groups * tiles_ * slices_,
-                  items = kernel_.phases() * in_phase;
+                  phases = kernel_.phases(), items = phases * in_phase;
+    // The phases write to the same cache lines, so they take turns over a batch of tiles that stays
+    // in one core's cache. Each sets up its stage once for the batch.
+    const int64_t batch = phases == 1 ? in_phase : tiles_in_batch(in_phase);
     const auto run_range = [&](Range range) {
-      // A phase goes over all rows, so that its stage is set up once.
-      for (int64_t item = range.begin, number = quotient(item, in_phase); item < range.end;
-           ++number) {
+      for (int64_t item = range.begin; item < range.end;) {
+        const int64_t first = quotient(item, batch * phases) * batch,
+                      count = std::min(batch, in_phase - first);
+        const int64_t number = quotient(item - first * phases, count),
+                      start = first * phases + number * count;
         const ConvPhase phase = kernel_.phase(number);
         ConvStage<T> stage(phase, tile_, kernel_.inputs(), kernel_.input_length(),
                            kernel_.weight_input_stride());
-        for (; item < std::min(range.end, (number + 1) * in_phase); ++item)
-          run_tile(phase, stage, item - number * in_phase);
+        for (; item < std::min(range.end, start + count); ++item)
+          run_tile(phase, stage, first + item - start);
       }
     };
     const int64_t terms = quotient(kernel_.inputs() * shape.taps, kernel_.phases());
@@ -203,6 +208,12 @@ class Convolver {
   }
 
  private:
+  int64_t tiles_in_batch(int64_t tiles) const {
+    constexpr int64_t kBytes = 128 << 10;
+    const int64_t results = tile_ * kernel_.phases() * std::min(kSlice, kernel_.outputs());
+    return std::clamp<int64_t>(kBytes / sizeof(T) / results, 1, ceil_div(tiles, max_workers()));
+  }
+
   // How many samples of a run the blocks read for that many results.
   int64_t read_for(int64_t count) const {
     if (kHasMasks) return count;
