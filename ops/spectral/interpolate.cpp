@@ -1,3 +1,4 @@
+#include <reel/ops/convolution.h>
 #include <reel/ops/creation.h>
 #include <reel/ops/elementwise.h>
 #include <reel/ops/indexing.h>
@@ -27,15 +28,28 @@ Tensors detail::lagrange_weights(const Tensor& share, int taps, DType dtype) {
 
 namespace {
 
-// With `ratio` results to each sample, all gaps take the same weights: a thin matrix product.
+// With `ratio` results to each sample, all gaps take the same weights. A product's vectors run
+// across a gap's results, and where those are too few, a convolution's run along time.
+Tensor fill_gaps(const Tensor& x, const Tensors& weights) {
+  const int64_t taps = std::ssize(weights), ratio = weights[0].numel();
+  const Shape shape = resized(x.shape(), -1, (x.shape()[-1] - taps + 1) * ratio);
+  if (ratio >= 16 || is_complex(x.dtype()))
+    return reshape(matmul(frame(x, taps, 1), stack(weights, 0)), shape);
+  const Tensor rows = reshape(x, {product(shape, 0, shape.size() - 1), 1, x.shape()[-1]});
+  const Tensor kernel = reshape(concat({weights.rbegin(), weights.rend()}, 0), {1, 1, -1});
+  return reshape(
+      conv_transpose1d(rows, kernel,
+                       {.stride = ratio, .padding = (taps - 1) * ratio, .method = Method::Direct}),
+      shape);
+}
+
 Tensor stretched_evenly(const Tensor& x, int64_t length, int64_t ratio, int taps, bool aligns) {
   const double offset = aligns || ratio % 2 == 1 ? 0 : 0.5;
   const Tensor share = (arange(ratio, {DType::Float64, x.device()}) + offset) / ratio;
-  const Tensor gaps = frame(pad(x, taps / 2, taps / 2, PadMode::Replicate), taps, 1);
-  const Tensor all = matmul(gaps, stack(lagrange_weights(share, taps, x.dtype()), 0));
+  const Tensor all = fill_gaps(pad(x, taps / 2, taps / 2, PadMode::Replicate),
+                               lagrange_weights(share, taps, x.dtype()));
   const int64_t first = aligns ? ratio : (ratio + 1) / 2;
-  const Tensor joined = reshape(all, resized(x.shape(), -1, all.shape()[-2] * ratio));
-  return contiguous(slice(joined, -1, first, first + length));
+  return contiguous(slice(all, -1, first, first + length));
 }
 
 }  // namespace

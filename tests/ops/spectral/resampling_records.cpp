@@ -39,6 +39,7 @@ OpRecord stretching(const char* name, int64_t length, InterpolateOptions options
            {{{2, 5}, Input::kComplex}},
            {{{1, 100}}},
            {{{2, 1}}},
+           {{{3, 2}}},
            {{{0, 3}}}},
           {{{{{2, 0}}}, "samples from x [2, 0]"}}};
 }
