@@ -80,7 +80,8 @@ Tensor var_over(const Tensor& x, const Reduced& axes, Correction correction = {}
 Tensor shared_among_winners(const Tensor& values, const Tensor& x, const Tensor& extreme,
                             const Reduced& axes) {
   const Tensor wins = logical_or(x == reshape(extreme, axes.kept), isnan(x));
-  return where(wins, values / reduce(Reduction::Sum, wins, axes.mask), 0);
+  // A floating sum can be fused with its neighbours.
+  return where(wins, values / reduce(Reduction::Sum, cast(wins, x.dtype()), axes.mask), 0);
 }
 
 template <Reduction kReduction>

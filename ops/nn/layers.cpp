@@ -1,13 +1,14 @@
 #include <reel/autograd/tape.h>
 #include <reel/ops/creation.h>
 #include <reel/ops/elementwise.h>
+#include <reel/ops/indexing.h>
 #include <reel/ops/layers.h>
 #include <reel/ops/random.h>
 #include <reel/ops/reductions.h>
-
 #include <reel/ops/resampling.h>
 #include <reel/ops/running.h>
 #include <reel/ops/views.h>
+
 #include "autograd/tape/arithmetic.h"
 #include "autograd/tape/taping.h"
 #include "core/tensor/copy.h"
@@ -204,7 +205,11 @@ Tensor avg_pool1d(const Tensor& x, int64_t size, int64_t stride) {
 Tensor max_pool1d(const Tensor& x, int64_t size, int64_t stride) {
   REEL_REQUIRE_DEFINED(x);
   check_pooling("max_pool1d", x, size, stride);
-  return every(stride, running_max(x, size, {.window = Window::Valid}));
+  if (!is_taped(x) || size / 2 > stride)
+    return every(stride, running_max(x, size, {.window = Window::Valid}));
+  // The gradient of a running maximum would find a winner at every sample.
+  const Tensor winners = argmax(frame(detach(x), size, stride), -1);
+  return gather(x, -1, winners + arange(winners.shape()[-1], winners.options()) * stride);
 }
 
 Tensor dropout(const Tensor& x, double p, bool training) {

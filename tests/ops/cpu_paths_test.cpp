@@ -134,6 +134,36 @@ TEST(CpuPaths, SumsOverAxesApartAndLargeTransposesAgreeWithTheirLoops) {
   }
 }
 
+TEST(CpuPaths, TheFirstOfEqualExtremesOrNansIsFoundInRowsOfAnyLength) {
+  manual_seed(5);
+  for (const int64_t length : {2, 3, 12, 15, 16, 17, 100, 8200, 20000}) {
+    const int64_t rows = 30000 / length + 3;
+    const Tensor levels = floor(rand({rows, length}) * (length / 2 + 1)) - 1;
+    const Tensor x = where(rand_like(levels) < 0.3 / static_cast<double>(length), NAN, levels);
+    const std::vector<float> values = x.to_vector<float>();
+    std::vector<double> wanted;
+    for (auto row = values.begin(); row != values.end(); row += length) {
+      const auto nan = std::find_if(row, row + length, [](float v) { return std::isnan(v); });
+      wanted.push_back((nan != row + length ? nan : std::max_element(row, row + length)) - row);
+    }
+    for_each_simd_target(Device::cpu(), [&] {
+      EXPECT_TRUE(holds(argmax(x, 1), wanted)) << length;
+      EXPECT_TRUE(holds(argmin(-cast(x, DType::Float64), 1), wanted)) << length;
+    });
+  }
+}
+
+TEST(CpuPaths, ThePhasesOfALongTransposedConvolutionMeetEveryTile) {
+  manual_seed(6);
+  for (const auto& [outputs, stride] : {std::pair{1, 3}, {9, 8}, {70, 2}}) {
+    const Tensor x = randn({3, 2, 20000 / outputs}), weight = randn({2, outputs, stride + 1});
+    // The same from a signal with zeros between its samples, which has one phase.
+    const Tensor spread = reshape(pad(unsqueeze(x, -1), 0, stride - 1), {3, 2, -1});
+    const Tensor y = conv_transpose1d(x, weight, {.stride = stride, .method = Method::Direct});
+    EXPECT_TRUE(close(y, slice(conv_transpose1d(spread, weight), 2, 0, y.shape()[2]), 1e-6));
+  }
+}
+
 TEST(CpuPaths, ASequenceGivesTheSameBitsInAnyBatch) {
   manual_seed(4);
   for (const auto& [layer, gates] : {std::pair{&lstm, 4}, {&gru, 3}}) {

@@ -1,5 +1,6 @@
 // One loop serves every layout: it folds rows into an array of running states, which the compiler
-// vectorises. With a short inner axis, several steps of the reduced axis form one such row.
+// vectorises. With a short inner axis, several steps of the reduced axis form one such row. Short
+// rows without one, and the search for a place along a row, have quicker loops.
 #include "core/launch/parallel.h"
 #include "kernels/array/reduce/reduce.h"
 
@@ -21,12 +22,15 @@ using FoldLoop = void (*)(const RowFold&);
 
 /// Writes the results of some whole rows, which are short and have no inner axis.
 using RowsLoop = void (*)(void* results, const void* x, int64_t rows, int64_t length);
+/// The place of the extreme in a run of at least kShortestSearch elements.
+using SearchLoop = int64_t (*)(const void* x, int64_t count);
 struct ReduceLoops {
   FoldLoop fold;
   RowsLoop short_rows;
+  SearchLoop search;
 };
 
-constexpr int64_t kNarrowRow = 64, kShortRow = 128, kShortRowsBlock = 2048;
+constexpr int64_t kNarrowRow = 64, kShortRow = 128, kShortRowsBlock = 2048, kShortestSearch = 16;
 
 }  // namespace reel::detail
 #endif
@@ -68,27 +72,66 @@ void fold_rows(const RowFold& fold) {
 // side by side.
 template <class Reducer>
 void reduce_short_rows(void* results, const void* given, int64_t rows, int64_t length) {
-  using Element = typename Reducer::Element;
-  const auto* x = static_cast<const Element*>(given);
-  Element halves[2][kShortRowsBlock / 2];
-  if constexpr (std::is_same_v<typename Reducer::State, Element> &&
-                std::is_floating_point_v<Element>) {
-    for (int turn = 0; length % 2 == 0; ++turn, length /= 2) {
-      const Element* HWY_RESTRICT from = x;
-      Element* HWY_RESTRICT to = halves[turn % 2];
-      for (int64_t i = 0; i < rows * length / 2; ++i)
-        to[i] = Reducer::combine(from[2 * i], from[2 * i + 1]);
-      x = halves[turn % 2];
-    }
+  using T = typename Reducer::Element;
+  const auto* x = static_cast<const T*>(given);
+  T halves[2][kShortRowsBlock / 2];
+  for (int turn = 0; length % 2 == 0; ++turn, length /= 2) {
+    const T* HWY_RESTRICT from = x;
+    T* HWY_RESTRICT to = halves[turn % 2];
+    for (int64_t i = 0; i < rows * length / 2; ++i)
+      to[i] = Reducer::combine(from[2 * i], from[2 * i + 1]);
+    x = halves[turn % 2];
   }
-  typename Reducer::State states[kShortRowsBlock / 2];
-  for (int64_t row = 0; row < rows; ++row) states[row] = Reducer::load(x[row * length], 0);
+  T* HWY_RESTRICT extremes = static_cast<T*>(results);
+  for (int64_t row = 0; row < rows; ++row) extremes[row] = x[row * length];
   for (int64_t step = 1; step < length; ++step) {
     for (int64_t row = 0; row < rows; ++row)
-      states[row] = Reducer::combine(states[row], Reducer::load(x[row * length + step], step));
+      extremes[row] = Reducer::combine(extremes[row], x[row * length + step]);
   }
-  for (int64_t row = 0; row < rows; ++row)
-    static_cast<typename Reducer::Result*>(results)[row] = Reducer::finish(states[row]);
+}
+
+// Each row's extreme is found first, and then its first place.
+template <class Reducer>
+void search_short_rows(void* results, const void* given, int64_t rows, int64_t length) {
+  using T = typename Reducer::Element;
+  T extremes[kShortRowsBlock / 2];
+  int32_t places[kShortRowsBlock / 2];
+  reduce_short_rows<typename Reducer::Extreme>(extremes, given, rows, length);
+  std::fill_n(places, rows, length - 1);
+  for (auto step = static_cast<int32_t>(length - 2); step >= 0; --step) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const T x = static_cast<const T*>(given)[row * length + step];
+      const bool is_equal = x == extremes[row], wins = is_equal | is_nan(x);
+      places[row] = wins ? step : places[row];
+    }
+  }
+  std::copy_n(places, rows, static_cast<int64_t*>(results));
+}
+
+// Likewise for one long run. The last vector overlaps the one before.
+template <class T, bool kLargest>
+int64_t search(const void* given, int64_t count) {
+  namespace hn = hwy::HWY_NAMESPACE;
+  const hn::CappedTag<T, kShortestSearch> d;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  const T* x = static_cast<const T*>(given);
+  auto best = hn::LoadU(d, x + count - kLanes);
+  auto nans = hn::IsNaN(best);
+  for (int64_t i = 0; i + kLanes < count; i += kLanes) {
+    const auto next = hn::LoadU(d, x + i);
+    best = kLargest ? hn::Max(best, next) : hn::Min(best, next);
+    nans = hn::Or(nans, hn::IsNaN(next));
+  }
+  if (!hn::AllFalse(d, nans)) return std::find_if(x, x + count, is_nan<T>) - x;
+  T lanes[kLanes];
+  hn::StoreU(best, d, lanes);
+  T extreme = lanes[0];
+  for (const T lane : lanes) extreme = kLargest ? std::max(extreme, lane) : std::min(extreme, lane);
+  for (int64_t done = 0;; done += kLanes) {
+    const int64_t i = std::min(done, count - kLanes);
+    const intptr_t lane = hn::FindFirstTrue(d, hn::Eq(hn::LoadU(d, x + i), hn::Set(d, extreme)));
+    if (lane >= 0 || i == count - kLanes) return i + std::max<intptr_t>(lane, 0);
+  }
 }
 
 }  // namespace
@@ -97,8 +140,14 @@ ReduceLoops find_reduce_loops(const Reduce& kernel) {
   ReduceLoops loops{};
   with_reducer(kernel, [&]<class Reducer>() {
     loops.fold = &fold_rows<Reducer>;
-    if constexpr (std::is_floating_point_v<typename Reducer::Element>)
-      loops.short_rows = &reduce_short_rows<Reducer>;
+    using T = typename Reducer::Element;
+    if (kernel.inner != 1 || kernel.length < 2) return;
+    if constexpr (std::is_floating_point_v<typename Reducer::State>) {
+      if (kernel.length <= kShortRow) loops.short_rows = &reduce_short_rows<Reducer>;
+    } else if constexpr (std::is_floating_point_v<T>) {
+      if (kernel.length < kShortestSearch) loops.short_rows = &search_short_rows<Reducer>;
+      loops.search = kernel.reduction == Reduction::ArgMax ? &search<T, true> : &search<T, false>;
+    }
   });
   return loops;
 }
@@ -144,7 +193,7 @@ void reduce_part(FoldLoop loop, RowFold fold, int64_t begin, int64_t end) {
 }
 
 template <class Reducer>
-void reduce_all(const Reduce& kernel, const Reduce::Operands& operands, FoldLoop loop) {
+void reduce_all(const Reduce& kernel, const Reduce::Operands& operands, const ReduceLoops& loops) {
   using State = typename Reducer::State;
   const int64_t inner = kernel.inner, parts = kernel.parts(), part_length = kernel.part_length();
   const int64_t strips = ceil_div(inner, kWideRow);
@@ -162,7 +211,14 @@ void reduce_all(const Reduce& kernel, const Reduce::Operands& operands, FoldLoop
       const int64_t width = std::min(kWideRow, inner - column);
       const RowFold fold{states, operands.x, slab * kernel.length * inner + column, 0, 0, width, 0,
                          0,      inner};
-      reduce_part<Reducer>(loop, fold, begin, std::min(kernel.length, begin + part_length));
+      const int64_t end = std::min(kernel.length, begin + part_length);
+      if (loops.search != nullptr && end - begin >= kShortestSearch) {
+        const auto* row = operands.x.as<typename Reducer::Element>() + fold.at;
+        const int64_t place = begin + loops.search(row + begin, end - begin);
+        states[0] = Reducer::load(row[place], place);
+      } else {
+        reduce_part<Reducer>(loops.fold, fold, begin, end);
+      }
       for (int64_t i = 0; i < width; ++i) {
         const int64_t at = slab_part * inner + column + i;
         if (parts == 1) {
@@ -191,8 +247,7 @@ void reduce_all(const Reduce& kernel, const Reduce::Operands& operands, FoldLoop
 void Reduce::cpu(const Operands& operands) const {
   const ReduceLoops loops = HWY_DYNAMIC_DISPATCH(find_reduce_loops)(*this);
   with_reducer(*this, [&]<class Reducer>() {
-    if (loops.short_rows == nullptr || inner != 1 || length < 2 || length > kShortRow)
-      return reduce_all<Reducer>(*this, operands, loops.fold);
+    if (loops.short_rows == nullptr) return reduce_all<Reducer>(*this, operands, loops);
     parallel_for(outer, grain_for(length), [&](Range range) {
       for (int64_t row = range.begin, rows = kShortRowsBlock / length; row < range.end;
            row += rows) {

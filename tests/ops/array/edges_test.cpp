@@ -40,6 +40,16 @@ TEST_P(ElementwiseEdges, ClampGivesItsGradientToTheOperandItChose) {
   EXPECT_TRUE(holds(gradients[2], {0, 0, 0, 1, 0, 1}));
 }
 
+TEST_P(ElementwiseEdges, APoolGivesItsGradientToTheEarliestMaximum) {
+  const Tensor x = make({2, 2, 1, 3, 3, 3, 0});
+  const auto pooled = [&](int64_t size, int64_t stride) {
+    return gradient_of([=](const Tensor& v) { return max_pool1d(v, size, stride); }, x);
+  };
+  EXPECT_TRUE(holds(pooled(2, 2), {1, 0, 0, 1, 1, 0, 0}));
+  EXPECT_TRUE(holds(pooled(3, 2), {1, 0, 0, 1, 1, 0, 0}));
+  EXPECT_TRUE(holds(pooled(4, 1), {0, 0, 0, 4, 0, 0, 0}));
+}
+
 TEST_P(ElementwiseEdges, ASaturatingFunctionLetsItsArgumentChange) {
   for (const auto op : std::initializer_list<Tensor (*)(const Tensor&)>{tanh, sigmoid, expm1}) {
     const Tensor x = make({-1, 0.5}), expected = gradient_of(op, x);
