@@ -14,6 +14,9 @@ REEL_DEVICE_SUITE(Threads);
 #ifdef REEL_TEST_THREAD_SANITIZED
 // The sanitizer cannot see the synchronisation inside a oneTBB that was built without it.
 const int own_threads = (set_num_threads(1), 1);
+constexpr int64_t kLength = 4000;
+#else
+constexpr int64_t kLength = 40000;  // long enough for oneTBB's threads to share
 #endif
 
 Tensor on_a_worker(const std::function<Tensor()>& work) {
@@ -21,7 +24,7 @@ Tensor on_a_worker(const std::function<Tensor()>& work) {
 }
 
 TEST_P(Threads, TrainTheirOwnModels) {
-  const Tensor x = randn({2, device.is_cuda() ? 300 : 40000}, f32());
+  const Tensor x = randn({2, device.is_cuda() ? 300 : kLength}, f32());
   const auto train = [&](double pole) {
     const Tensor target = lfilter(make({1}), make({1, pole}), x), a = parameter(make({1, 0}));
     Adam adam({a}, {.lr = 0.02});
