@@ -368,6 +368,8 @@ OPS: dict[str, Callable[[Call], list[Peer]]] = {
     "silu": in_pytorch(functional.silu),
     "remainder": in_pytorch(lambda x: x.remainder(0.75)),
     "index_select": in_pytorch(lambda x, index: x.index_select(0, index)),
+    "max_pool": in_pytorch(lambda x: functional.max_pool1d(x, 2, 2)),
+    "upsample": in_pytorch(lambda x: functional.interpolate(x, scale_factor=2, mode="linear")),
     "solve": in_pytorch(torch.linalg.solve),
     **{name: in_pytorch(getattr(torch, name)) for name in ["erf", "tan", "atan2"]},
     **{op.__name__: op for op in [delay, comb, allpole_frames, lattice]},

@@ -64,6 +64,10 @@ Workloads array_workloads() {
                         reel::randint(0, 4096, {16384}, {DType::Int64, reel::Device::best()})};
        },
        [](const Tensors& in) { return reel::index_select(in[0], 0, in[1]); }},
+      of("max_pool", {{8, 32, 4096}},
+         [](const Tensors& in) { return reel::max_pool1d(in[0], 2, 2); }),
+      of("upsample", {{8, 32, 2048}},
+         [](const Tensors& in) { return reel::interpolate(in[0], 4096); }),
       of("matmul_square", {{1024, 1024}, {1024, 1024}}, matmul),
       of("matmul_thin", {{1 << 16, 16}, {16, 16}}, matmul)};
 }
