@@ -30,10 +30,12 @@ struct Source {
 // Turns two vectors of complex numbers into their real and their imaginary parts, or back. No
 // element moves far, which is quick but mixes their order. So it suits maps that are all complex.
 template <class V>
-HWY_INLINE void swap_parts(V& first, V& second) {
+HWY_INLINE void swap_parts([[maybe_unused]] V& first, [[maybe_unused]] V& second) {
+#if HWY_TARGET != HWY_SCALAR
   const V evens = hn::OddEven(hn::DupEven(second), first);
   second = hn::OddEven(second, hn::DupOdd(first));
   first = evens;
+#endif
 }
 
 template <bool kInOrder = true, class D, class T>
