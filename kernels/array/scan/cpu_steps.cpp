@@ -133,6 +133,14 @@ AnyTask find_task(int function, [[maybe_unused]] DType dtype, int64_t bytes,
   return reinterpret_cast<AnyTask>(task);
 }
 
+// Compilers leave this out after a function that takes a vector, as tasks do. Code that was built
+// for SSE would then stall at its first vector instruction.
+HWY_INLINE void leave_wide_vectors() {
+#if HWY_TARGET <= HWY_AVX2
+  _mm256_zeroupper();
+#endif
+}
+
 template <int64_t kBytes>
 void run_tasks(const CellPlan& plan, char* memory, int64_t steps, CellLoops::Other other,
                const void* context) {
@@ -140,12 +148,14 @@ void run_tasks(const CellPlan& plan, char* memory, int64_t steps, CellLoops::Oth
     for (const int64_t first : plan.first_tasks) {
       const CellTask& task = plan.tasks[first];
       if (task.run == nullptr) {
+        leave_wide_vectors();
         other(context, task.value, t);
       } else {
         reinterpret_cast<Task<kBytes>>(task.run)(&task, memory, t, hn::Zero(Tag<float, kBytes>()));
       }
     }
   }
+  leave_wide_vectors();
 }
 
 // Returns whether a result is NaN.
