@@ -35,7 +35,8 @@ void add_blocks(double* sums, int64_t count, const double* taps, int64_t tap_cou
         for (int m = 0; m < kSharingTaps; ++m) shared[m] = hn::Set(d, taps[j + m * kLanes]);
         REEL_SIMD_UNROLL
         for (int w = 0; w < kBlockVectors + kSharingTaps - 1; ++w) {
-          const Vector samples = hn::LoadU(d, window + i + j + w * kLanes);
+          Vector samples = hn::LoadU(d, window + i + j + w * kLanes);
+          REEL_KEEP_IN_REGISTER(samples);
           REEL_SIMD_UNROLL
           for (int m = 0; m < kSharingTaps; ++m) {
             if (w >= m && w - m < kBlockVectors)
